@@ -1,0 +1,1 @@
+"""Problems: the MDP type, the ways to build one, and its exact solution."""
