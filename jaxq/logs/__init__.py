@@ -1,0 +1,1 @@
+"""Logs of transitions: the Log type and its readers."""

@@ -1,0 +1,163 @@
+"""Checks on the parts of a model or a log, with errors in the user's own labels."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+MAX_PAIRS = 10**8
+SUM_TOLERANCE = 1e-5  # admits float32, and thirds written with six decimals
+ROUNDING = 1e-13
+
+
+def counted(count: int | np.integer, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Iterable[Any], most: int = 5) -> str:
+    """The first few names, for a message."""
+    first = [str(name) for name in islice(names, most + 1)]
+    return ", ".join(first[:most]) + (", …" if len(first) > most else "")
+
+
+def pair_name(pair: int | np.integer, states: pd.Index, actions: pd.Index) -> str:
+    state, action = divmod(int(pair), len(actions))
+    return f"state {states[state]}, action {actions[action]}"
+
+
+def read_only(array: NDArray) -> NDArray:
+    array.flags.writeable = False
+    return array
+
+
+def set_fields(frozen: object, **fields: Any) -> None:
+    for name, value in fields.items():
+        object.__setattr__(frozen, name, value)
+
+
+def labels(given: Any, kind: str) -> pd.Index:
+    """Unique labels that are all numbers or all text, as xarray and netCDF need them."""
+    if isinstance(given, str | set) or not isinstance(given, Iterable):
+        raise ValueError(f"{kind}s is {given!r}. Give a list of labels, one for each {kind}, in order.")
+    index = pd.Index(np.asarray(given) if hasattr(given, "dtype") else list(given), tupleize_cols=False)
+    if index.empty or index.hasnans:
+        raise ValueError(f"There must be at least one {kind}, and each needs a label.")
+    index = index.infer_objects()
+    if index.dtype.kind not in "iufb":
+        index = pd.Index([str(label) for label in index], dtype=object)
+    if not index.is_unique:
+        raise ValueError(f"Two {kind}s are labelled {index[index.duplicated()][0]}. Give each its own label.")
+    return index
+
+
+def table_size(n_states: int, n_actions: int) -> None:
+    if n_states * n_actions > MAX_PAIRS:
+        raise ValueError(
+            f"{n_states:,} states and {n_actions:,} actions make {n_states * n_actions:,} pairs, past the limit of "
+            f"{MAX_PAIRS:,}. If states or actions are measurements, group them into bins first."
+        )
+
+
+def numbers(values: Any, name: str) -> NDArray[np.float64]:
+    try:
+        return np.asarray(values).astype(np.float64, casting="unsafe" if np.isrealobj(values) else "safe", copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from error
+
+
+def codes(values: Any, count: int, name: str) -> NDArray[np.int64]:
+    """Whole numbers from 0 to `count - 1`."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "iu":
+        array = numbers(array, name)
+        if (array != np.floor(array)).any():
+            raise ValueError(f"{name} holds {array[array != np.floor(array)][0]}. It takes whole numbers.")
+    if array.size and not 0 <= array.min() <= array.max() < count:
+        wrong = array.min() if array.min() < 0 else array.max()
+        raise ValueError(f"{name} holds {wrong}. It takes whole numbers from 0 to {count - 1}.")
+    return array.astype(np.int64, copy=False)
+
+
+def flags(values: Any, name: str) -> NDArray[np.bool_]:
+    array = np.asarray(values)
+    if array.dtype != bool and not np.isin(numbers(array, name), (0, 1)).all():
+        raise ValueError(f"{name} must hold only True and False, or 1 and 0.")
+    return array.astype(bool, copy=False)
+
+
+def mask(values: Any, shape: tuple[int, ...], name: str) -> NDArray[np.bool_]:
+    array = flags(values, name)
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}. As a mask it needs the shape {shape}, states first.")
+    return array
+
+
+def same_length(columns: Mapping[str, NDArray]) -> None:
+    shapes = {name: column.shape for name, column in columns.items()}
+    if len(set(shapes.values())) > 1 or any(len(shape) != 1 for shape in shapes.values()):
+        raise ValueError(f"These must be one-dimensional and of one length, but their shapes are {shapes}.")
+
+
+def discount(gamma: Any) -> float:
+    value = np.asarray(gamma)
+    if value.shape or value.dtype.kind not in "iuf" or not 0 <= value <= 1:
+        raise ValueError(f"gamma is {gamma!r}. The discount must be a number from 0 to 1, such as 0.99.")
+    return float(value)
+
+
+def probabilities(values: NDArray, pair: NDArray, states: pd.Index, actions: pd.Index) -> NDArray[np.float64]:
+    """Check that the outcomes of each pair are a distribution, and mend sums that are off by low precision."""
+    for outcome in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1]:
+        raise ValueError(
+            f"A probability at {pair_name(pair[outcome], states, actions)} is {values[outcome]:g}. "
+            "Probabilities must lie between 0 and 1."
+        )
+    sums = np.bincount(pair, values)[pair]
+    excess = np.abs(sums - 1)
+    for outcome in np.flatnonzero(excess > SUM_TOLERANCE)[:1]:
+        remedy = "Correct them, or divide them by their sum if they were rounded."
+        if sums[outcome] == 0:
+            remedy = (
+                "If the action cannot be taken there, say so with the mask available= or a reward of -inf. "
+                "If episodes end there, list the state in terminal=."
+            )
+        raise ValueError(
+            f"The probabilities at {pair_name(pair[outcome], states, actions)} sum to {sums[outcome]:.7g}, not 1. "
+            + remedy
+        )
+    # Sums that are already right stay untouched, so that a stored MDP comes back with the same bits.
+    return np.divide(values, sums, out=values.copy(), where=excess > ROUNDING)
+
+
+def rewards(values: NDArray, pair: NDArray, states: pd.Index, actions: pd.Index) -> None:
+    for outcome in np.flatnonzero(~np.isfinite(values))[:1]:
+        raise ValueError(
+            f"A reward at {pair_name(pair[outcome], states, actions)} is {values[outcome]:g}. Rewards must be finite."
+        )
+
+
+def distribution(start: Any, states: pd.Index) -> NDArray[np.float64]:
+    values = numbers(start, "start")
+    if values.shape != states.shape:
+        raise ValueError(
+            f"start has shape {values.shape}. Give one state, {{state: probability}}, "
+            f"or a probability for each of the {len(states):,} states."
+        )
+    for state in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1]:
+        raise ValueError(f"start is {values[state]:g} at state {states[state]}. Probabilities lie between 0 and 1.")
+    total = values.sum()
+    if abs(total - 1) > SUM_TOLERANCE:
+        raise ValueError(f"start sums to {total:.7g}, not 1. It takes a probability for each state.")
+    return values / total if abs(total - 1) > ROUNDING else values
+
+
+def every_state_acts(available: NDArray[np.bool_], states: pd.Index) -> None:
+    stuck = states[~available.any(1)]
+    if len(stuck):
+        raise ValueError(
+            f"No action is available in state {some(stuck)}. "
+            "Give each state an action, or list it in terminal= if episodes end there."
+        )
