@@ -1,0 +1,1 @@
+"""The random stream of transitions, which depends on the problem and the seed but never on the learner."""
