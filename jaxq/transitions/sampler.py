@@ -20,7 +20,11 @@ RESTART = 0  # in place of a cursor: draw the next state from the start distribu
 
 
 class Transition(NamedTuple):
-    """What a learner sees of one step. `discount` is γ, or 0 where the episode ends."""
+    """What a rule sees of one step: `state`, `action`, `reward`, `next_state`, `discount`, `next_available`, `key`.
+
+    States and actions are positions, not labels. `discount` is γ, or 0 where the episode ends. `next_available` masks
+    the next state's actions. `key` is for a rule's own randomness, and depends on the seed, the run and the step.
+    """
 
     state: Int[Array, ""]
     action: Int[Array, ""]
@@ -28,7 +32,7 @@ class Transition(NamedTuple):
     next_state: Int[Array, ""]
     discount: Float[Array, ""]
     next_available: Bool[Array, " action"]
-    key: Key[Array, ""]  # for a rule's own randomness; a function of (seed, run, step)
+    key: Key[Array, ""]
 
 
 class Outcomes(NamedTuple):
@@ -53,6 +57,7 @@ class Sampler:
 
     slots: Any
     starts: Any
+    cursors: Any  # of each state
     outcomes: Outcomes
     origin: Any  # the MDP's outcome that each slot stands for
     restarts: bool = field(metadata={"static": True})  # whether any outcome needs a draw from `starts`
@@ -88,6 +93,7 @@ def sampler(mdp: MDP, behaviour: Any = None) -> Sampler:
     return Sampler(
         slot_rows(tables, np.where(terminated, after_end, tables.cursor[outcomes.next_state])),
         slot_rows(start_tables, tables.cursor[first[start_tables.item]]),
+        tables.cursor,
         outcomes,
         origin.astype(np.int32),
         restarts=bool(terminated.any()) and len(first) > 1,
@@ -109,6 +115,10 @@ def take(array: Any, index: Any) -> Array:
     return jnp.asarray(array).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def add_at(array: Array, index: Any, change: ArrayLike) -> Array:
+    return array.at[index].add(change, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def draw(slots: Any, cursor: ArrayLike, bits: ArrayLike) -> tuple[UInt32[Array, ""], UInt32[Array, ""]]:
     """The slot that `bits` choose from the distribution at `cursor`, and the cursor that it leads to."""
     cursor = jnp.asarray(cursor, jnp.uint32)
@@ -122,26 +132,30 @@ def draw_start(starts: Any, bits: ArrayLike) -> UInt32[Array, ""]:
     return draw(starts, 33 - len(starts).bit_length(), bits)[1]
 
 
-def first_cursor(source: Sampler, key: ArrayLike, run: ArrayLike) -> UInt32[Array, ""]:
-    return draw_start(source.starts, block_bits(key, run, Stream.FIRST_STATE, 0)[0])
+def state_at(source: Sampler, cursor: Array) -> Int[Array, ""]:
+    return take(source.outcomes.state, cursor >> 5)
+
+
+def first_state(source: Sampler, key: ArrayLike, run: ArrayLike) -> Int[Array, ""]:
+    return state_at(source, draw_start(source.starts, block_bits(key, run, Stream.FIRST_STATE, 0)[0]))
 
 
 def walk(
-    source: Sampler, key: ArrayLike, run: ArrayLike, cursor: Array, first: ArrayLike, count: int
-) -> tuple[UInt32[Array, " count"], UInt32[Array, " count"]]:
-    """For `count` steps from step `first`: the slot drawn at each, and the cursor after each."""
+    source: Sampler, key: ArrayLike, run: ArrayLike, state: ArrayLike, first: ArrayLike, count: int
+) -> tuple[UInt32[Array, " count"], Int[Array, ""]]:
+    """The slot drawn at each of `count` steps from step `first`, and the state that they lead to."""
 
-    def move(cursor: Array, draws: tuple[Array, Array | None]) -> tuple[Array, tuple[Array, Array]]:
+    def move(cursor: Array, draws: tuple[Array, Array | None]) -> tuple[Array, Array]:
         bits, restart = draws
-        slot, cursor = draw(source.slots, cursor, bits)
-        if restart is not None:
-            cursor = jnp.where(cursor == RESTART, restart, cursor)
-        return cursor, (slot, cursor)
+        after = draw(source.slots, cursor, bits)[1]
+        return after if restart is None else jnp.where(after == RESTART, restart, after), cursor
 
-    restarts = None
+    bits, restarts = step_bits(key, run, Stream.TRANSITION, first, count), None
     if source.restarts:
         restarts = jax.vmap(draw_start, (None, 0))(source.starts, step_bits(key, run, Stream.RESTART, first, count))
-    return jax.lax.scan(move, cursor, (step_bits(key, run, Stream.TRANSITION, first, count), restarts))[1]
+    # Only the cursors must be found one after another. Drawing again from them, all at once, is cheaper.
+    end, cursors = jax.lax.scan(move, take(source.cursors, state), (bits, restarts))
+    return jax.vmap(draw, (None, 0, 0))(source.slots, cursors, bits)[0], state_at(source, end)
 
 
 def transition(outcomes: Outcomes, index: ArrayLike, key: ArrayLike, run: ArrayLike, step: ArrayLike) -> Transition:

@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.20)
+project(jaxq LANGUAGES NONE)
+
+# `jaxq reproduce` needs the experiments outside a checkout, under a name that is ours.
+install(DIRECTORY experiments/ DESTINATION jaxq_experiments PATTERN __pycache__ EXCLUDE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER OR WIN32)
+  message(WARNING "No GCC or Clang found: jaxq will run on its slower scan engine.")
+  return()
+endif()
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+find_package(Threads REQUIRED)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('jaxlib').submodule_search_locations[0])"
+  OUTPUT_VARIABLE JAXLIB OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+# Loaded with ctypes, so one build serves every Python version. It sits beside the package, not in it, so that it is
+# also found when a checkout's jaxq/ shadows the installed one.
+add_library(native MODULE jaxq/native/cpu_handler.cc jaxq/native/cuda_launcher.cc)
+target_include_directories(native SYSTEM PRIVATE ${JAXLIB}/include)
+target_link_libraries(native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(native PROPERTIES PREFIX "" OUTPUT_NAME _jaxq_native SUFFIX .so)
+install(TARGETS native DESTINATION .)
+
+function(add_kernel name)
+  add_library(${name} OBJECT jaxq/native/cpu_kernel.cc)
+  target_compile_definitions(${name} PRIVATE JAXQ_ADVANCE=advance_${name})
+  target_compile_options(${name} PRIVATE -ffp-contract=off -Wno-psabi ${ARGN})
+  target_link_libraries(native PRIVATE ${name})
+endfunction()
+
+add_kernel(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernel(avx2 -mavx2 -mfma -mbmi2)
+  target_compile_definitions(native PRIVATE JAXQ_HAS_AVX2)
+endif()

@@ -1,0 +1,1 @@
+"""Confidence intervals from one trajectory or one log."""

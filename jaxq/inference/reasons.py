@@ -1,0 +1,64 @@
+"""Why an interval should not be trusted."""
+
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class Reason(IntEnum):
+    """Where several hold, the first is given."""
+
+    UNAVAILABLE = 0
+    TERMINAL = 1
+    SUCCESSOR_ONLY = 2
+    NEVER_SEEN = 3
+    DIVERGED = 4
+    UNBOUNDED = 5
+    TOO_LARGE = 6
+    SEEN_ONCE = 7
+    UNEXPLORED = 8
+    RARE = 9
+    CONSTANT = 10
+    TRANSIENT = 11
+    SHORT_BATCHES = 12
+    BIAS = 13
+    NEAR_TIE = 14
+    UNCHECKED = 15
+    NONE = 16
+
+
+TEXT = {
+    Reason.UNAVAILABLE: "action not available",
+    Reason.TERMINAL: "terminal state",
+    Reason.SUCCESSOR_ONLY: "state seen only as a successor",
+    Reason.NEVER_SEEN: "never seen",
+    Reason.DIVERGED: "the run diverged",
+    Reason.UNBOUNDED: "the empirical MDP has no finite value",
+    Reason.TOO_LARGE: "too many pairs for intervals",
+    Reason.SEEN_ONCE: "seen once",
+    Reason.UNEXPLORED: "depends on actions that were never tried",
+    Reason.RARE: "rests on rare pairs or rare outcomes",
+    Reason.CONSTANT: "the data never varied",
+    Reason.TRANSIENT: "the transient has not faded",
+    Reason.SHORT_BATCHES: "batches too short",
+    Reason.BIAS: "bias is large beside the width",
+    Reason.NEAR_TIE: "near-tie between actions",
+    Reason.UNCHECKED: "bias could not be checked",
+    Reason.NONE: "",
+}
+Codes = NDArray[np.int8]
+
+
+def first_reason(holds: dict[Reason, ArrayLike], *others: Codes) -> Codes:
+    """The first reason that holds, or that is in `others`, for each entry of arrays that broadcast together."""
+    codes = [np.where(where, reason, Reason.NONE).astype(np.int8) for reason, where in holds.items()]
+    return np.minimum.reduce(np.broadcast_arrays(*codes, *others))
+
+
+def has_bounds(reason: Codes) -> NDArray[np.bool_]:
+    return reason > Reason.SEEN_ONCE
+
+
+def in_words(reason: Codes) -> NDArray[np.object_]:
+    return np.array([TEXT[code] for code in Reason], dtype=object)[reason]

@@ -1,0 +1,167 @@
+// The XLA FFI handlers for the CPU: check the buffers, then share the runs out over XLA's thread pool.
+// The indices inside the tables are checked once, where jaxq/engines/fused.py builds them.
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <memory>
+#include <thread>
+
+#include "cpu_job.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace ffi = xla::ffi;
+
+namespace jaxq {
+namespace {
+
+using Advance = void (*)(const Job&, u64, u64);
+
+Advance best_kernel() {
+#ifdef JAXQ_HAS_AVX2
+  const bool capable = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  if (capable && !std::getenv("JAXQ_NO_AVX2")) return advance_avx2;
+#endif
+  return advance_baseline;
+}
+
+void run_in_parallel(ffi::ThreadPool pool, const Job& job, u64 runs) {
+  static const Advance advance = best_kernel();
+  constexpr u64 kWorthWaking = 1 << 14;  // steps in all
+  const u64 threads = runs * job.clock.count < kWorthWaking ? 1 : std::clamp<u64>(pool.num_threads(), 1, runs);
+  if (threads == 1) return advance(job, 0, runs);
+
+  // Many small shares keep a slow core from holding the others up; 16 runs keep cursors on their own cache line.
+  const u64 share = runs >= 128 * threads ? 16 : runs >= 4 * threads ? 4 : 1;
+  struct Progress {
+    std::atomic<u64> next{0}, done{0};
+  };
+  // A worker that starts late finds nothing left and never touches `job`, so only `progress` must outlive the call.
+  const auto progress = std::make_shared<Progress>();
+  const auto work = [progress, &job, runs, share] {
+    for (u64 begin; (begin = progress->next.fetch_add(share)) < runs;) {
+      const u64 end = std::min(begin + share, runs);
+      advance(job, begin, end);
+      progress->done += end - begin;
+    }
+  };
+  for (u64 i = 1; i < threads; i++) pool.Schedule([work] { work(); });
+  work();
+  while (progress->done < runs) std::this_thread::yield();
+}
+
+using Indices = ffi::Buffer<ffi::U32>;
+using Reals = ffi::Buffer<ffi::F64>;
+using IndexRows = ffi::BufferR2<ffi::U32>;
+
+template <class Row>
+const Row* rows(const IndexRows& buffer) {
+  return reinterpret_cast<const Row*>(buffer.typed_data());
+}
+
+// Fills in the walk. Returns whether the buffers fit together.
+bool describe_walk(Job& job, Indices runs, ffi::Buffer<ffi::U64> clock, IndexRows slots, IndexRows starts, Indices cursors,
+                   bool restarts) {
+  const u64 start_slots = starts.dimensions()[0];
+  if (clock.size_bytes() != sizeof(Clock) || cursors.element_count() != runs.element_count() ||
+      slots.dimensions()[1] != 4 || starts.dimensions()[1] != 4 || start_slots < 2)
+    return false;
+  job.clock = *reinterpret_cast<const Clock*>(clock.typed_data());
+  const u32 start_shift = __builtin_clzll(start_slots) - 31;
+  job.walk = {rows<Slot>(slots), rows<Slot>(starts), start_shift, restarts, job.clock.seed};
+  job.slots = slots.dimensions()[0];
+  job.runs = runs.typed_data();
+  job.cursors = cursors.typed_data();
+  return true;
+}
+
+ffi::Error mismatch() { return ffi::Error::InvalidArgument("jaxq: the buffers do not fit together. Reinstall jaxq."); }
+
+bool within(u64 first, u64 count, u64 size) { return first <= size && count <= size - first; }
+
+// The results are the last arguments, updated in place, so `state` is read through the results alone.
+ffi::Error Learn(ffi::ThreadPool pool, Indices runs, ffi::Buffer<ffi::U64> clock, IndexRows slots, IndexRows starts,
+                 IndexRows outcomes, ffi::BufferR0<ffi::F64> gamma, Reals phi, Reals target, Reals visit_law,
+                 ffi::BufferR3<ffi::F64> rates, ffi::RemainingArgs /*state*/, ffi::Result<Indices> cursors,
+                 ffi::Result<ffi::AnyBuffer> q, ffi::Result<ffi::BufferR4<ffi::F64>> moment, ffi::Result<Reals> visits,
+                 ffi::Result<Reals> error_sum, int64_t actions, int64_t pairs, int64_t features, bool restarts,
+                 bool replay, bool averaging, bool by_visits, bool tracks_error) {
+  Job job{};
+  if (!describe_walk(job, runs, clock, slots, starts, *cursors, restarts)) return mismatch();
+  const auto shape = moment->dimensions();
+  const u64 groups = shape[1], entries = shape[2], lanes = shape[3], width = groups * lanes;
+  const u64 learners = runs.element_count() * width, rate_rows = rates.dimensions()[0];
+  const bool single = q->element_type() == ffi::F32;
+  const bool fit =
+      (single ? lanes == 8 && !features && !by_visits && !tracks_error : lanes == 1 || lanes == 2 || lanes == 4) &&
+      actions > 0 && entries == u64(features ? features : pairs + actions) &&
+      moment->element_count() == learners * entries && q->size_bytes() == learners * entries * (single ? 4 : 8) &&
+      error_sum->element_count() == 2 * learners && visit_law.element_count() == 2 * width &&
+      (!by_visits || visits->element_count() == learners * pairs) &&
+      (!tracks_error || target.element_count() == entries) &&
+      (!features || phi.element_count() == u64(pairs + actions) * (features + 1)) &&
+      rates.element_count() == rate_rows * width &&
+      (rate_rows == 1 || within(job.clock.rate_row, job.clock.count, rate_rows)) && outcomes.dimensions()[1] == 4 &&
+      (replay ? within(job.clock.first, job.clock.count, outcomes.dimensions()[0])
+              : u64(outcomes.dimensions()[0]) == job.slots);
+  if (!fit) return mismatch();
+
+  job.outcomes = rows<Outcome>(outcomes), job.replay = replay;
+  job.actions = actions, job.entries = entries, job.features = features, job.pairs = pairs;
+  job.groups = groups, job.lanes = lanes;
+  job.averaging = averaging, job.by_visits = by_visits, job.tracks_error = tracks_error;
+  job.gamma = *gamma.typed_data(), job.phi = phi.typed_data(), job.target = target.typed_data();
+  job.rates = rates.typed_data(), job.rate_stride = rate_rows == 1 ? 0 : width;
+  job.visit_law = visit_law.typed_data();
+  job.q = q->untyped_data(), job.moment = moment->typed_data();
+  job.visits = visits->typed_data(), job.error_sum = error_sum->typed_data();
+  run_in_parallel(pool, job, runs.element_count());
+  return ffi::Error::Success();
+}
+
+ffi::Error Count(ffi::ThreadPool pool, Indices runs, ffi::Buffer<ffi::U64> clock, IndexRows slots, IndexRows starts,
+                 ffi::RemainingArgs /*state*/, ffi::Result<Indices> cursors, ffi::Result<Reals> counts, bool restarts) {
+  Job job{};
+  if (!describe_walk(job, runs, clock, slots, starts, *cursors, restarts) ||
+      counts->element_count() != runs.element_count() * job.slots)
+    return mismatch();
+  job.counts = counts->typed_data(), job.groups = 1;
+  run_in_parallel(pool, job, runs.element_count());
+  return ffi::Error::Success();
+}
+
+auto bind_walk() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Indices>().Arg<ffi::Buffer<ffi::U64>>().Arg<IndexRows>().Arg<IndexRows>();
+}
+
+}  // namespace
+}  // namespace jaxq
+
+using namespace jaxq;
+
+#pragma GCC visibility push(default)
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxq_learn, Learn,
+                              bind_walk()
+                                  .Arg<IndexRows>()
+                                  .Arg<ffi::BufferR0<ffi::F64>>()
+                                  .Arg<Reals>()
+                                  .Arg<Reals>()
+                                  .Arg<Reals>()
+                                  .Arg<ffi::BufferR3<ffi::F64>>()
+                                  .RemainingArgs()
+                                  .Ret<Indices>()
+                                  .Ret<ffi::AnyBuffer>()
+                                  .Ret<ffi::BufferR4<ffi::F64>>()
+                                  .Ret<Reals>()
+                                  .Ret<Reals>()
+                                  .Attr<int64_t>("actions")
+                                  .Attr<int64_t>("pairs")
+                                  .Attr<int64_t>("features")
+                                  .Attr<bool>("restarts")
+                                  .Attr<bool>("replay")
+                                  .Attr<bool>("averaging")
+                                  .Attr<bool>("by_visits")
+                                  .Attr<bool>("tracks_error"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxq_count, Count,
+                              bind_walk().RemainingArgs().Ret<Indices>().Ret<Reals>().Attr<bool>("restarts"));
+#pragma GCC visibility pop

@@ -1,0 +1,148 @@
+// The time loop on the CPU. A tile of steps is drawn first, for several runs at once, and then learned from.
+// Everything but JAXQ_ADVANCE has internal linkage, so that no AVX2 code leaks into the baseline build.
+#include "cpu_job.h"
+#include "lanes.h"
+// The update comes after the arithmetic that it calls.
+#include "q_learning.h"
+
+namespace jaxq {
+namespace {
+
+constexpr int kTile = 1024;
+constexpr int kRow = kTile + 48;  // room for whole blocks of bits, and rows that do not share cache sets
+constexpr int kBundle = 4;        // each step waits for the one before, so independent runs are interleaved
+
+struct Tile {
+  u64 run, step;  // the first of each
+  int count;
+  u32 drawn[kBundle][kRow];
+};
+
+template <int kRuns, bool kRestarts>
+void walk_tile(const Job& job, Tile& tile) {
+  Walk walk = job.walk;
+  walk.restarts = kRestarts;
+  const int skip = tile.step % 4, count = tile.count;
+  u32 bits[kRuns][kRow], cursor[kRuns];
+  for (int w = 0; w < kRuns; w++) {
+    fill_bits(walk.seed, job.runs[tile.run + w], tile.step / 4, (skip + count + 3) / 4, bits[w]);
+    cursor[w] = job.cursors[tile.run + w];
+  }
+  for (long k = 0; k < count; k++) {
+#pragma GCC unroll 8
+    for (int w = 0; w < kRuns; w++)
+      tile.drawn[w][k] = move(walk, job.runs[tile.run + w], tile.step + k, cursor[w], bits[w][skip + k]);
+  }
+  for (int w = 0; w < kRuns; w++) job.cursors[tile.run + w] = cursor[w];
+}
+
+template <int kRuns>
+void draw_tile(const Job& job, Tile& tile) {
+  if (!job.replay) return job.walk.restarts ? walk_tile<kRuns, true>(job, tile) : walk_tile<kRuns, false>(job, tile);
+  for (int w = 0; w < kRuns; w++)
+    for (int k = 0; k < tile.count; k++) tile.drawn[w][k] = tile.step + k;
+}
+
+template <int kRuns>
+void count_tile(const Job& job, const Tile& tile, u32) {
+  double* counts = job.counts + tile.run * job.slots;
+  for (int k = 0; k < tile.count; k++)
+    for (int w = 0; w < kRuns; w++) counts[w * job.slots + tile.drawn[w][k]] += 1;
+}
+
+// kPlain fixes, at compile time, a table with nothing but averaging on it. kActions is 0 for any number.
+template <class Value, int kRuns, int kActions, bool kPlain, bool kAveraging>
+void learn_tile(const Job& job, const Tile& tile, u32 group) {
+  using Sum = decltype(widen(Value{}));
+  constexpr bool kSingle = sizeof(Sum) != sizeof(Value);
+  const Problem problem = {kActions ? kActions : job.actions, job.entries, kPlain ? 0 : job.features, kAveraging,
+                           !kPlain && job.by_visits, !kPlain && job.tracks_error, job.gamma, job.phi, job.target};
+  Learner<Value, Sum, 1> learners[kRuns] = {};
+  for (int w = 0; w < kRuns; w++) {
+    const u64 index = (tile.run + w) * job.groups + group;
+    auto& learner = learners[w];
+    learner.q = static_cast<Value*>(job.q) + index * job.entries;
+    learner.moment = reinterpret_cast<Sum*>(job.moment) + index * job.entries;
+    if constexpr (!kPlain) {
+      if (problem.by_visits) learner.visits = reinterpret_cast<Value*>(job.visits) + index * job.pairs;
+      learner.visit_offset = reinterpret_cast<const Value*>(job.visit_law)[group];
+      learner.visit_exponent = reinterpret_cast<const Value*>(job.visit_law)[job.groups + group];
+      learner.error = reinterpret_cast<Value*>(job.error_sum)[2 * index];
+      learner.error_sum = reinterpret_cast<Value*>(job.error_sum)[2 * index + 1];
+      if (problem.tracks_error && tile.step == job.clock.first) measure_error(problem, learner);
+    }
+  }
+
+  const u64 elapsed = tile.step - job.clock.first, rate_stride = job.rate_stride;
+  const double* rate = job.rates + (job.clock.rate_row + elapsed) * rate_stride + group * job.lanes;
+  const Outcome* outcomes = job.outcomes;
+  double age = job.clock.age + elapsed;
+  for (long k = 0, count = tile.count; k < count; k++, rate += rate_stride, age++) {
+    const Sum alpha = *reinterpret_cast<const Sum*>(rate);
+#pragma GCC unroll 8
+    for (int w = 0; w < kRuns; w++) {
+      const Outcome outcome = outcomes[tile.drawn[w][k]];
+      if constexpr (kSingle)
+        learn_tabular<float>(problem, learners[w], outcome, __builtin_convertvector(alpha, Value), age);
+      else
+        learn(problem, learners[w], outcome, alpha, age);
+    }
+  }
+
+  if constexpr (!kPlain) {
+    for (int w = 0; w < kRuns; w++) {
+      Value* sums = reinterpret_cast<Value*>(job.error_sum) + 2 * ((tile.run + w) * job.groups + group);
+      sums[0] = learners[w].error, sums[1] = learners[w].error_sum;
+    }
+  }
+}
+
+using Consumer = void (*)(const Job&, const Tile&, u32 group);
+
+template <class Value, int kRuns, bool kPlain, bool kAveraging>
+Consumer for_actions(const Job& job) {
+  return job.actions == 2   ? learn_tile<Value, kRuns, 2, kPlain, kAveraging>
+         : job.actions == 4 ? learn_tile<Value, kRuns, 4, kPlain, kAveraging>
+                            : learn_tile<Value, kRuns, 0, kPlain, kAveraging>;
+}
+
+template <class Value, int kRuns, bool kPlain>
+Consumer for_averaging(const Job& job) {
+  return job.averaging ? for_actions<Value, kRuns, kPlain, true>(job) : for_actions<Value, kRuns, kPlain, false>(job);
+}
+
+template <class Value, int kRuns>
+Consumer for_options(const Job& job) {
+  const bool plain = !job.features && !job.by_visits && !job.tracks_error;
+  return plain ? for_averaging<Value, kRuns, true>(job) : for_averaging<Value, kRuns, false>(job);
+}
+
+template <int kRuns>
+Consumer consumer(const Job& job) {
+  if (job.counts) return count_tile<kRuns>;
+  if (job.lanes == 8) return for_averaging<f32x8, kRuns, true>(job);
+  if (job.lanes == 4) return for_options<f64x4, kRuns>(job);
+  return job.lanes == 2 ? for_options<f64x2, kRuns>(job) : for_options<double, kRuns>(job);
+}
+
+template <int kRuns>
+void advance(const Job& job, u64 run) {
+  const Consumer consume = consumer<kRuns>(job);
+  const u64 end = job.clock.first + job.clock.count;
+  Tile tile;
+  tile.run = run;
+  for (tile.step = job.clock.first; tile.step < end; tile.step += kTile) {
+    tile.count = end - tile.step < kTile ? end - tile.step : kTile;
+    draw_tile<kRuns>(job, tile);
+    for (u32 group = 0; group < job.groups; group++) consume(job, tile, group);
+  }
+}
+
+}  // namespace
+
+void JAXQ_ADVANCE(const Job& job, u64 begin, u64 end) {
+  for (; begin + kBundle <= end; begin += kBundle) advance<kBundle>(job, begin);
+  for (; begin < end; begin++) advance<1>(job, begin);
+}
+
+}  // namespace jaxq

@@ -1,0 +1,123 @@
+"""The stepsizes of one study, as the arrays that the engines read."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .laws import PowerLaw
+
+# Schedules are evaluated in aligned blocks of this many steps, so that their bits do not depend on where a run paused.
+BLOCK = 2**16
+
+Stepsize = float | Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Stepsizes:
+    items: tuple[Stepsize, ...]
+    labels: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def constants(self) -> NDArray[np.float64]:
+        """The value of each constant stepsize, and NaN for the others."""
+        return np.array([np.nan if callable(item) else item for item in self.items])
+
+    @cached_property
+    def by_visits(self) -> NDArray[np.bool_]:
+        return np.array([isinstance(item, PowerLaw) and item.by_visits for item in self.items])
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether any depends on the step."""
+        return bool((np.isnan(self.constants) & ~self.by_visits).any())
+
+    @cached_property
+    def visit_law(self) -> NDArray[np.float64]:
+        """(offset or exponent, stepsize). A rate is divided by (visits + offset) ** exponent."""
+        laws = [item if isinstance(item, PowerLaw) and item.by_visits else None for item in self.items]
+        return np.array([(law.offset, law.exponent) if law else (0.0, 0.0) for law in laws]).T
+
+    def at(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+        """(step, stepsize). One by visit count gives its scale."""
+        rates = np.empty((len(steps), len(self)))
+        for column, (item, label) in enumerate(zip(self.items, self.labels, strict=True)):
+            if isinstance(item, PowerLaw):
+                rates[:, column] = item.scale if item.by_visits else item(steps)
+            else:
+                rates[:, column] = evaluate(item, label, steps) if callable(item) else item
+        return rates
+
+    def values(self, first: int, count: int) -> NDArray[np.float64]:
+        return self.at(np.arange(first, first + count))
+
+    def check(self, rates: NDArray[np.float64], first: int, tabular: bool) -> None:
+        """Refuse rates, from step `first` on, that no learner or no table can use."""
+        offset, exponent = self.visit_law
+        largest = rates / (1 + offset) ** exponent if self.by_visits.any() else rates
+        limit = 1 + 1e-12 if tabular else np.finfo(float).max  # a scale can round a first stepsize of 1 upwards
+        if largest.min() >= 0 and largest.max() <= limit:
+            return
+        row, column = np.argwhere(~((largest >= 0) & (largest <= limit)))[0]
+        when = "on a pair's first visit" if self.by_visits[column] else f"at step {first + row:,}"
+        remedy = "A table needs stepsizes from 0 to 1" if tabular else "Stepsizes must be finite and not negative"
+        raise ValueError(f"Stepsize {self.labels[column]} is {largest[row, column]:g} {when}. {remedy}, at every step.")
+
+
+def evaluate(schedule: Callable[[Any], Any], label: Any, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+    try:
+        with jax.enable_x64(True):
+            rates = np.asarray(jax.vmap(schedule)(jax.numpy.asarray(steps)), dtype=np.float64)
+    except TypeError as error:
+        raise ValueError(
+            f"Stepsize {label} cannot be evaluated by JAX. A schedule maps the step to a number with jax.numpy, "
+            "as Optax's do: use jnp.where in place of if, and jnp in place of math or NumPy."
+        ) from error
+    if rates.shape != steps.shape:
+        raise ValueError(f"Stepsize {label} gives an array of shape {rates.shape[1:]}. It must give one number.")
+    return rates
+
+
+def as_stepsizes(given: Any) -> Stepsizes:
+    """From a stepsize, a list of them, or {label: stepsize}."""
+    if isinstance(given, Stepsizes):
+        return given
+    named = isinstance(given, Mapping)
+    listed = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
+    items = tuple(map(as_stepsize, given.values() if named else given if listed else [given]))
+    if not items:
+        raise ValueError("stepsizes is empty. Give at least one, such as [0.1, 0.2].")
+    labels = [str(key) for key in given] if named else [label_of(item, place) for place, item in enumerate(items)]
+    index = label_index(labels)
+    if not index.is_unique:
+        raise ValueError(
+            f"Stepsize {index[index.duplicated()][0]} is given twice. Drop one, or name them: {{label: stepsize}}."
+        )
+    return Stepsizes(items, index)
+
+
+def label_index(labels: list[Any]) -> pd.Index:
+    return pd.Index(labels, dtype=object if any(isinstance(label, str) for label in labels) else float)
+
+
+def as_stepsize(item: Any) -> Stepsize:
+    if callable(item):
+        return item
+    value = np.asarray(item)
+    if value.shape or value.dtype.kind not in "iuf":
+        raise ValueError(f"{item!r} is not a stepsize. Give a number, an Optax schedule or one of jaxq.stepsizes.")
+    if not 0 < value < np.inf:
+        raise ValueError(f"Stepsize {item} cannot be used, from step 0. A constant stepsize must be positive.")
+    return float(str(value))  # through text, so that float32's 0.1 is 0.1
+
+
+def label_of(item: Stepsize, place: int) -> float | str:
+    return item.label if isinstance(item, PowerLaw) else f"schedule {place}" if callable(item) else item
