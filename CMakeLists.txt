@@ -32,7 +32,7 @@ install(TARGETS native DESTINATION .)
 function(add_kernel name)
   add_library(${name} OBJECT jaxq/native/cpu_kernel.cc)
   target_compile_definitions(${name} PRIVATE JAXQ_ADVANCE=advance_${name})
-  target_compile_options(${name} PRIVATE -ffp-contract=off -Wno-psabi ${ARGN})
+  target_compile_options(${name} PRIVATE -ffp-contract=off -Wno-psabi -Wno-ignored-attributes ${ARGN})
   target_link_libraries(native PRIVATE ${name})
 endfunction()
 

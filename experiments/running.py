@@ -46,7 +46,7 @@ class Simulator:
         self.calls += 1
         if steps * (len(runs) if np.ndim(runs) else runs) >= LONG_RUN:
             self.folder.mkdir(parents=True, exist_ok=True)
-            options["checkpoint"] = self.folder / f"{self.calls}.nc"
+            options["checkpoint"] = self.folder / f"{self.calls}.npz"
         result = jaxq.simulate(mdp, stepsizes, steps, runs, *others, **options)
         self.engines.add(result.engine)
         return result

@@ -1,7 +1,29 @@
 from . import envs as envs
+from . import plots as plots
+from . import rules as rules
+from . import stepsizes as stepsizes
 from . import theory as theory
+from .extrapolation import extrapolate as extrapolate
+from .inference.decisions import estimate as estimate
+from .inference.intervals import confidence_interval as confidence_interval
 from .logs.log import Log as Log
+from .logs.reading import read_log as read_log
 from .problems.mdp import MDP as MDP
+from .problems.reading import read_mdp as read_mdp
 from .problems.solve import solve as solve
+from .pure import State as State
+from .pure import init as init
+from .pure import step as step
+from .results.result import Result as Result
+from .results.storage import load as load
+from .rules.rule import Rule as Rule
+from .running.again import extend as extend
+from .running.again import rerun as rerun
+from .running.again import trajectory as trajectory
+from .running.calls import replay as replay
+from .running.calls import simulate as simulate
+from .running.interrupts import Interrupted as Interrupted
+from .transitions.sampler import Transition as Transition
+from .transitions.sampler import sampler as sampler
 
 __version__: str

@@ -51,3 +51,8 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
 def as_text(label: Any) -> Any:
     return f"'{label}" if isinstance(label, str) and label.startswith(FORMULA_STARTS) else label
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell

@@ -38,7 +38,9 @@ class Model:
         self.column = np.where(sample.terminated, len(self.states), number[sample.successor])
 
         moves = sparse.csr_array((sample.count, (self.row, self.column)), (len(self.pairs), len(self.states) + 1))
-        moves = sparse.csr_array((moves.data / np.repeat(self.visits, np.diff(moves.indptr)), moves.indices, moves.indptr), moves.shape)
+        moves = sparse.csr_array(
+            (moves.data / np.repeat(self.visits, np.diff(moves.indptr)), moves.indices, moves.indptr), moves.shape
+        )
         reward = self.mean(sample.reward)
         search = PolicyIteration(self.as_mdp(moves, reward))
         self.v, choice = search.run()

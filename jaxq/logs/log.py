@@ -1,14 +1,17 @@
 """The Log type: transitions in the order in which they were recorded."""
 
+import os
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..files.writing import atomic_path, write_csv
 from ..problems import checks
 from ..problems.mdp import MDP
 from ..problems.outcomes import Outcomes, assemble
@@ -128,6 +131,20 @@ class Log:
             seen_once=pairs(visits == 1),
             never_seen=pairs(missing),
         )
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """The rows under their labels, as `read_log` takes them."""
+        labels = {"state": self.states, "action": self.actions, "next_state": self.states}
+        names = ("state", "action", "reward", "next_state", "terminated", "truncated")
+        columns = {name: getattr(self, name) for name in names}
+        return pd.DataFrame(columns | {name: labels[name].to_numpy()[columns[name]] for name in labels})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows as CSV, or as Parquet if the name ends in .parquet."""
+        if Path(path).suffix.lower() not in (".parquet", ".pq"):
+            return write_csv(self.to_dataframe(), path)
+        with atomic_path(path) as temporary:
+            return self.to_dataframe().to_parquet(temporary, index=False)
 
     def to_mdp(self, gamma: float) -> MDP:
         """The empirical MDP: each distinct (next state, reward, terminated) of a pair, with its observed share.

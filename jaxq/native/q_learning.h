@@ -1,4 +1,4 @@
-// The Q-learning update, for the CPU and CUDA kernels. jaxq/rules.py is its definition.
+// The Q-learning update, for the CPU and CUDA kernels. jaxq/rules is its definition.
 //
 // A Value holds one number for each of several stepsizes on the CPU, and a single one on the GPU. The caller includes
 // the arithmetic for its Value first: larger, multiply_add, widen, inverse_power and any_fell.

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..problems.behaviour import behaviour_table
 from ..problems.mdp import MDP
 from .alias import AliasTables, alias_tables, whole_masses
-from .philox import Stream, block_bits, step_bits
+from .philox import Stream, block_bits, first_state_bits, step_bits
 
 RESTART = 0  # in place of a cursor: draw the next state from the start distribution
 
@@ -138,6 +138,13 @@ def state_at(source: Sampler, cursor: Array) -> Int[Array, ""]:
 
 def first_state(source: Sampler, key: ArrayLike, run: ArrayLike) -> Int[Array, ""]:
     return state_at(source, draw_start(source.starts, block_bits(key, run, Stream.FIRST_STATE, 0)[0]))
+
+
+def first_states(source: Sampler, seed: int, runs: NDArray[np.uint32]) -> NDArray[np.int32]:
+    """`first_state` for many runs, in NumPy."""
+    bits = first_state_bits(seed, runs)
+    threshold, _, kept_cursor, alias_cursor = source.starts[bits >> 33 - len(source.starts).bit_length()].T
+    return source.outcomes.state[np.where(bits < threshold, kept_cursor, alias_cursor) >> 5]
 
 
 def walk(

@@ -1,0 +1,1 @@
+"""The two engines, which advance a wave of runs by some steps."""

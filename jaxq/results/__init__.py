@@ -1,0 +1,1 @@
+"""Results, and the files that they are stored in."""

@@ -1,0 +1,1 @@
+"""Running a study: waves of runs, chunks of time, progress, interruption and checkpoints."""

@@ -1,0 +1,33 @@
+"""How many runs go through an engine together."""
+
+import math
+
+from ..engines.engine import Engine
+from ..recording.sums import recorded, templates
+from ..studies.memory import require_memory
+from ..studies.study import Study
+
+CPU_WAVE_BYTES = 2**25  # small enough to stay in the last cache
+REDUCED_WAVE_BYTES = 2**28
+DEVICE_SHARE = 0.25
+FEWEST_RUNS = 8  # for each device, while memory allows: cores and lanes need several
+FEWEST_RUNS_BYTES = 2**30
+
+
+def wave_size(study: Study, engine: Engine) -> int:
+    """Equal waves, divisible among the devices. Refuses a study that does not fit in memory."""
+    runs, devices, each = len(study.runs), len(engine.devices), engine.bytes_per_run
+    state = sum(one.size * one.itemsize for one in templates(study).values())
+    shown = 8 * len(study.stepsizes) * study.q0.size * (len(recorded(study)) + 1)
+    limit = (engine.devices[0].memory_stats() or {}).get("bytes_limit") if engine.devices[0].platform != "cpu" else None
+    most = int(limit * DEVICE_SHARE if limit else CPU_WAVE_BYTES) // each
+    if study.reduce:
+        most = min(most, REDUCED_WAVE_BYTES // (state + shown))
+    most = devices * max(1, most, min(FEWEST_RUNS, FEWEST_RUNS_BYTES // (each + state)))
+    size = devices * math.ceil(runs / math.ceil(runs / most) / devices)
+    needed = (state + shown) * (5 * size + 8 if study.reduce else runs) + 2 * each * size
+    remedy = "Record fewer steps in at=, or fewer stepsizes a call."
+    if not study.reduce:
+        remedy = 'Keep only a mean and a spread over runs with reduce=True, or record less with record=["last"] or at=.'
+    require_memory(needed, f"Recording {runs:,} runs at {len(study.stepsizes):,} stepsizes", remedy)
+    return size

@@ -1,0 +1,1 @@
+"""A study: the checked arguments of one call to `simulate` or `replay`."""
