@@ -59,7 +59,7 @@ class Chain:
 
     def rows(self, values: NDArray[np.float64], fill: float = -np.inf) -> NDArray[np.float64]:
         """One value for each pair as (state, action), with `fill` for unavailable actions."""
-        table = np.full(self.live.shape, fill)
+        table = np.full(self.live.shape, fill, dtype=float)
         table[self.live] = values
         return table
 
