@@ -9,7 +9,6 @@ from scipy import sparse
 
 from ..problems.mdp import MDP
 from ..problems.solve import PolicyIteration
-from ..problems.undiscounted import NO_ACTION
 from .sample import Sample
 
 UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
@@ -46,7 +45,7 @@ class Model:
         self.v, choice = search.run()
         self.kernel = sample.gamma * moves[:, :-1]
         self.q = reward + self.kernel @ self.v
-        self.greedy = self.first + np.where(choice == NO_ACTION, 0, choice)
+        self.greedy = self.first + choice
 
     def as_mdp(self, moves: sparse.csr_array, reward: Floats) -> MDP:
         """Each state's seen actions are numbered from 0, and each outcome pays its pair's mean."""
@@ -71,12 +70,6 @@ class Model:
         anchor = np.empty(len(self.pairs))
         anchor[self.row] = values
         return anchor + np.bincount(self.row, self.sample.count * (values - anchor[self.row])) / self.visits
-
-    def table(self) -> Floats:
-        """q as (state, action), NaN where unseen."""
-        table = np.full(self.sample.available.shape, np.nan)
-        table.flat[self.pairs] = self.q
-        return table
 
     @cached_property
     def gap(self) -> Floats:
@@ -104,6 +97,13 @@ class Model:
         """The variance that a few more outcomes would add, were they as far off as any seen from any pair."""
         reach = self.beyond_rounding(np.maximum(self.target.max() - self.q, self.q - self.target.min()))
         return UNSEEN_OUTCOMES * (reach / self.visits) ** 2
+
+    @cached_property
+    def unknown(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """For each pair, its discounted chance of a state never left. For each state, whether an action went untried."""
+        sample = self.sample
+        untried = (sample.available & (sample.visits == 0)).any(1)[self.states]
+        return sample.gamma * self.mean(((self.column == len(self.states)) & ~sample.terminated).astype(float)), untried
 
     def generator(self) -> np.random.Generator:
         """Random numbers that depend on the data alone, so that equal data give equal intervals."""

@@ -11,31 +11,35 @@ class Reason(IntEnum):
 
     UNAVAILABLE = 0
     TERMINAL = 1
-    SUCCESSOR_ONLY = 2
-    NEVER_SEEN = 3
-    DIVERGED = 4
-    UNBOUNDED = 5
-    TOO_LARGE = 6
-    SEEN_ONCE = 7
-    UNEXPLORED = 8
-    RARE = 9
-    CONSTANT = 10
-    TRANSIENT = 11
-    SHORT_BATCHES = 12
-    BIAS = 13
-    NEAR_TIE = 14
-    UNCHECKED = 15
-    NONE = 16
+    SAME_ACTION = 2
+    SUCCESSOR_ONLY = 3
+    NEVER_SEEN = 4
+    DIVERGED = 5
+    NO_PARTNER = 6
+    UNBOUNDED = 7
+    TOO_LARGE = 8
+    SEEN_ONCE = 9
+    UNEXPLORED = 10
+    RARE = 11
+    CONSTANT = 12
+    TRANSIENT = 13
+    SHORT_BATCHES = 14
+    BIAS = 15
+    NEAR_TIE = 16
+    UNCHECKED = 17
+    NONE = 18
 
 
 TEXT = {
     Reason.UNAVAILABLE: "action not available",
     Reason.TERMINAL: "terminal state",
+    Reason.SAME_ACTION: "an action against itself",
     Reason.SUCCESSOR_ONLY: "state seen only as a successor",
     Reason.NEVER_SEEN: "never seen",
     Reason.DIVERGED: "the run diverged",
+    Reason.NO_PARTNER: "extrapolation needs a constant stepsize of at most 0.5",
     Reason.UNBOUNDED: "the empirical MDP has no finite value",
-    Reason.TOO_LARGE: "too many pairs for intervals",
+    Reason.TOO_LARGE: "too many pairs for this method",
     Reason.SEEN_ONCE: "seen once",
     Reason.UNEXPLORED: "depends on actions that were never tried",
     Reason.RARE: "rests on rare pairs or rare outcomes",

@@ -26,14 +26,13 @@ class Sample:
     gamma: float
 
     @staticmethod
-    def of_log(log: Log, gamma: float, first_row: int = 0) -> "Sample":
-        rows = slice(first_row, None)
+    def of_log(log: Log, gamma: float, rows: slice = slice(None)) -> "Sample":
         return Sample(
             log.pair[rows],
             log.next_state[rows],
             log.reward[rows],
             log.terminated[rows],
-            np.ones(len(log) - first_row, dtype=np.int64),
+            np.ones(len(log.state[rows]), dtype=np.int64),
             np.ones(log.shape, dtype=bool) if log.available is None else log.available,
             log.states,
             gamma,

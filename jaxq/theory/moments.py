@@ -36,7 +36,8 @@ class Moments:
         # How much more often than usual the walk will be in each state, after arriving in another.
         excess = chain.fundamental - chain.nu
         self.echo = np.vstack([excess, chain.restart @ excess])
-        self.damping = 0.5
+        # Where the walk lingers, a tilt pulls hard on itself, and full steps would overshoot.
+        self.damping = 1 / (2 + 2 * alpha * (chain.behaviour * excess.diagonal()[chain.state]).max())
 
     def by_next_state(self, values: Floats) -> Floats:
         """E[value·1{pair, next state} | the pair's state], as (i, u)."""
@@ -56,7 +57,9 @@ class Moments:
 
         # The rows of `second` that the updates read: of the visited pair, and of each next state's greedy mixture.
         own_rows = nu[state, None] * self.covariance + self.tilt[state, pairs] + self.tilt[state, :, pairs]
-        next_rows = nu[:, None, None] * (choice @ self.covariance) + choice @ self.tilt + (self.tilt @ choice.T).swapaxes(1, 2)
+        next_rows = (
+            nu[:, None, None] * (choice @ self.covariance) + choice @ self.tilt + (self.tilt @ choice.T).swapaxes(1, 2)
+        )
         drift = gamma * (self.first @ choice.T)[state] - self.first[state, pairs, None]
         pushes = errors * nu[state, None] + self.moves * drift  # E[δ·1{i, u}]
         next_variance = np.einsum("suj,uj->su", next_rows, choice) + np.outer(nu, np.append(self.greedy.scatter, 0))

@@ -1,0 +1,47 @@
+"""What an interval can be for: q*, v*, or the difference of two actions in one state."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .model import Model
+from .reasons import Codes, Reason, first_reason
+from .sample import Sample
+
+DIMS = {"q": ("state", "action"), "v": ("state",), "difference": ("state", "action", "other_action")}
+
+
+class Contrasts(NamedTuple):
+    """Each is one of a model's pairs, less another if `minus` is given. `place` is its flat position in the table."""
+
+    place: NDArray[np.intp]
+    plus: NDArray[np.intp]
+    minus: NDArray[np.intp] | None = None
+
+    def of(self, values: NDArray[Any], rows: slice = slice(None)) -> NDArray[Any]:
+        """From values whose first axis is the pair."""
+        return values[self.plus[rows]] - (0 if self.minus is None else values[self.minus[rows]])
+
+
+def contrasts(model: Model, of: str) -> Contrasts:
+    if of == "q":
+        return Contrasts(model.pairs, np.arange(len(model.pairs)))
+    if of == "v":
+        return Contrasts(model.states, model.greedy)
+    seen = model.sample.visits > 0
+    number, n_actions = (np.cumsum(seen) - 1).reshape(seen.shape), seen.shape[1]
+    both = seen[:, :, None] & seen[:, None] & ~np.eye(n_actions, dtype=bool)
+    state, action, other = np.nonzero(both)
+    return Contrasts(np.flatnonzero(both), number[state, action], number[state, other])
+
+
+def shortages(sample: Sample, of: str) -> Codes:
+    """Why an entry of the table has too little data for any interval."""
+    short = sample.shortages()
+    if of == "q":
+        return short
+    if of == "v":
+        untried = (short == Reason.NEVER_SEEN).any(1)
+        return first_reason({Reason.UNEXPLORED: untried}, short.max(1))
+    return first_reason({Reason.SAME_ACTION: np.eye(short.shape[1], dtype=bool)}, short[:, :, None], short[:, None])

@@ -1,0 +1,70 @@
+"""The stationary bias at stepsizes too large for αB."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from ..problems.mdp import MDP
+from .chain import Chain, ergodic_chain
+from .diagnostics import TheoryWarning, checked_stepsize, require_dense
+from .moments import Moments
+
+MAX_ENTRIES = 60_000_000  # states times pairs squared
+FEWEST_SWEEPS, MOST_SWEEPS = 10, 150
+TOLERANCE = 2e-3  # of a sweep's correction, relative to the bias
+CHECKED_STEPSIZE, CHECKED_DISCOUNT = 0.2, 0.99
+
+
+def predict_bias(mdp: MDP, alpha: float, behaviour: ArrayLike | None = None) -> xr.DataArray:
+    """E[q∞] − q* for each (state, action) at a constant stepsize, without simulating. Ties are allowed for.
+
+    It solves for the iterate's mean and covariance given the walk's state, and tends to αB as α falls. It warns
+    outside the range where it was checked against simulation, α ≤ 0.2 and γ ≤ 0.99. If the equations do not settle
+    it warns and gives NaN.
+
+    >>> import jaxq
+    >>> round(float(jaxq.theory.predict_bias(jaxq.envs.frozen_lake(gamma=0.9), 0.1).sum()), 1)
+    1.3
+    """
+    alpha, chain = checked_stepsize(alpha), predictable_chain(mdp, behaviour)
+    bias = stationary_bias(chain, alpha)
+    doubt = None
+    if np.isnan(bias).any():
+        doubt = f"The prediction did not converge at α = {alpha:g}, so it is NaN. Use a smaller stepsize"
+    elif alpha > CHECKED_STEPSIZE or mdp.gamma > CHECKED_DISCOUNT:
+        doubt = (
+            f"α = {alpha:g} with γ = {mdp.gamma:g} is outside the range where the prediction was checked: "
+            f"α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. Take it as a rough guide"
+        )
+    if doubt:
+        warnings.warn(f"{doubt}, or measure the bias with jaxq.simulate.", TheoryWarning, stacklevel=2)
+    return chain.labelled(bias, "predicted_bias")
+
+
+def predictable_chain(mdp: MDP, behaviour: ArrayLike | None) -> Chain:
+    chain = ergodic_chain(mdp, behaviour)
+    require_dense("predicting its bias", chain.n_states * chain.n_pairs, chain.n_pairs, MAX_ENTRIES)
+    return chain
+
+
+def stationary_bias(chain: Chain, alpha: float) -> NDArray[np.float64]:
+    """NaN if the moments do not settle."""
+    moments = Moments(chain, alpha)
+    scale = np.abs(moments.optimal).sum() + np.abs(chain.reward).max()
+    with np.errstate(all="ignore"):
+        for sweep in range(MOST_SWEEPS):
+            try:
+                correction = moments.sweep()
+            except (np.linalg.LinAlgError, ValueError):  # SciPy refuses the infinities of a runaway
+                break
+            bias = moments.mean - moments.optimal
+            if not np.abs(bias).sum() <= 100 * scale:
+                break
+            if (
+                sweep * 2 * moments.damping >= FEWEST_SWEEPS
+                and correction <= TOLERANCE * np.abs(bias).sum() + 1e-13 * scale
+            ):
+                return bias
+    return np.full(chain.n_pairs, np.nan)
