@@ -10,7 +10,7 @@ import jaxq
 
 LIBRARY = Path(jaxq.__file__).parent
 SOURCES = (".py", ".h", ".cc", ".cu")
-PRESENTATION = {"TITLE", "CAPTION", "CLAIMS", "FULL", "QUICK", "REPORT"}
+PRESENTATION = {"TITLE", "CAPTION", "CLAIMS", "FULL", "QUICK", "REPORT", "SHOWN"}
 
 
 def fingerprint(source: Path, parameters: Mapping[str, Any]) -> str:

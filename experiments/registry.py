@@ -5,6 +5,7 @@ CLAIMS           {key: Claim}
 FULL, QUICK      the keyword arguments of `compute`; optionally REPORT, a smaller FULL for the report
 compute          (simulate, **parameters) -> {name: DataFrame}, among them "measures", a table of Measure rows.
                  `simulate` is jaxq.simulate with checkpoints, so call it in the same order every time.
+SHOWN            optionally, the name of a table that the report prints
 draw             (the tables, as read back from CSV) -> Figure
 """
 
@@ -25,6 +26,9 @@ NAMES = (
     "clt_dependence",
     "functional_clt",
     "sandwich",
+    "predicted_bias",
+    "advice",
+    "coverage",
 )
 
 

@@ -31,6 +31,7 @@ class Outcome:
     module: ModuleType
     record: dict[str, Any]  # how the numbers were made
     verdicts: pd.DataFrame
+    tables: Tables
     figure: Path
     reused: bool
 
@@ -71,7 +72,7 @@ def run(name: str, output: Path, *, quick: bool = False, for_report: bool = Fals
             figure = module.draw(tables)
             figure.savefig(output / f"{name}.png", dpi=60 if quick else 200)
             figure.savefig(output / f"{name}.pdf", metadata={"CreationDate": None})
-    return Outcome(name, module, record, verdicts, output / f"{name}.png", reused)
+    return Outcome(name, module, record, verdicts, tables, output / f"{name}.png", reused)
 
 
 def compute(name: str, output: Path, parameters: Mapping[str, Any], digest: str) -> dict[str, Any]:

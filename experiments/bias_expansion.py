@@ -1,0 +1,78 @@
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import jaxq
+
+from .claims import Claim, Tables, measure
+from .layout import panels
+from .measuring import Floats, Simulate, bias_norm, flat, stationary_errors
+from .problems import clear_gap
+
+TITLE = "The bias against αB"
+CAPTION = (
+    "The stationary bias, measured with a control variate, beside αB. They meet where the iterate's spread is small "
+    "beside the action gap. Right: the random problem again, with its transitions drawn independently."
+)
+SOURCE = "Zhang and Xie, Theorem 3"
+MISS = "‖bias − αB‖₁ over ‖αB‖₁"
+CLAIMS = {
+    "meet": Claim("The bias is αB at small stepsizes.", SOURCE, MISS, high=0.15),
+    "part": Claim(
+        "αB still describes the bias at the stepsizes of Figure 1.", f"{SOURCE}, as Section 5 uses it", MISS, high=0.5
+    ),
+    "independent": Claim(
+        "B = 0 for independent data.", SOURCE, "The bias over αB of the Markov data, along B", -0.15, 0.15
+    ),
+}
+FULL = {"steps": 2 * 10**7, "runs": 256, "rows": 4 * 10**6, "logs": 32}
+QUICK = {"steps": 10**5, "runs": 8, "rows": 10**4, "logs": 4}
+ALPHAS = [0.4 / 2**k for k in range(7, -1, -1)]
+
+
+def independent_errors(mdp: jaxq.MDP, rows: int, logs: int) -> Floats:
+    chance = jaxq.theory.stationary_distribution(mdp).values.ravel()[mdp.pair] * mdp.probability
+    errors, never = [], np.zeros(rows, bool)
+    for seed in range(logs):
+        drawn = np.random.default_rng(seed).choice(len(chance), rows, p=chance)
+        state, action = np.divmod(mdp.pair[drawn], mdp.n_actions)
+        log = jaxq.Log(state, action, mdp.reward[drawn], mdp.successor[drawn], never, never, mdp.states, mdp.actions)
+        result = jaxq.replay(log, ALPHAS, mdp.gamma, q0=jaxq.solve(mdp).q, burn_in=0)
+        errors.append(flat(result.tail_average - jaxq.estimate(log, mdp.gamma).estimate)[0])
+    return np.array(errors)
+
+
+def compute(simulate: Simulate, steps: int, runs: int, rows: int, logs: int) -> Tables:
+    def miss(linear: Floats) -> Any:
+        return lambda x: np.abs(x.mean(0) - linear).sum() / np.abs(linear).sum()
+
+    def along(linear: Floats) -> Any:
+        return lambda x: x.mean(0) @ linear / (linear @ linear)
+
+    curves, measures = [], []
+    random = clear_gap()
+    for mdp, independent in ((jaxq.envs.gridworld_1x3(), False), (random, False), (random, True)):
+        errors = (
+            independent_errors(mdp, rows, logs)
+            if independent
+            else stationary_errors(simulate, mdp, ALPHAS, steps, runs)
+        )
+        linear = np.outer(ALPHAS, flat(jaxq.theory.bias_coefficient(mdp)))
+        name = "Independent transitions" if independent else mdp.name
+        curves.append(
+            {"problem": name, "alpha": ALPHAS, "simulated": bias_norm(errors), "linear": np.abs(linear).sum(1)}
+        )
+        for claim, places in ({"independent": (4, 5)} if independent else {"meet": (0, 1), "part": (5, 7)}).items():
+            for i in places:
+                statistic = (along if independent else miss)(linear[i])
+                measures.append(measure(claim, f"{mdp.name}, α = {ALPHAS[i]:g}", statistic, errors[:, i]))
+    return {"bias": pd.concat(map(pd.DataFrame, curves)), "measures": pd.DataFrame(measures)}
+
+
+def draw(tables: Tables) -> Figure:
+    figure, axes = panels(1, 3)
+    for ax, (problem, table) in zip(axes.flat, tables["bias"].groupby("problem", sort=False), strict=True):
+        jaxq.plots.bias_curve(table, ax).set_title(str(problem))
+    return figure

@@ -1,0 +1,55 @@
+"""Statistics that several experiments share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+import jaxq
+
+Floats = NDArray[Any]
+Simulate = Callable[..., jaxq.Result]
+
+
+def flat(table: xr.DataArray) -> Floats:
+    """With the pairs that can be visited, or the features, along one last axis."""
+    values = table.values.reshape(*table.shape[: -2 if "action" in table.dims else -1], -1)
+    return values[..., ~np.isnan(values).all(tuple(range(values.ndim - 1)))]
+
+
+def log_steps(first: int, last: int, count: int) -> Floats:
+    return np.unique(np.geomspace(first, last, count).round().astype(np.int64))
+
+
+def order(x: ArrayLike, y: ArrayLike) -> float:
+    """The slope on log-log axes."""
+    return float(np.polyfit(np.log(x), np.log(y), 1)[0])
+
+
+def bias_norm(errors: Floats) -> Floats:
+    """The ℓ1 norm of the mean over runs."""
+    return np.abs(errors.mean(0)).sum(-1)
+
+
+def stationary_errors(simulate: Simulate, mdp: jaxq.MDP, alphas: Sequence[float], steps: int, runs: int) -> Floats:
+    """(run, stepsize, pair) tail averages less q*, whose mean is the stationary bias.
+
+    Without ties, the solution of a run's own empirical MDP stands in for q*. It has the same noise as the average
+    and a bias of order 1/steps, so it is a control variate.
+    """
+    exact = jaxq.solve(mdp).q
+    tied = bool(jaxq.theory.assumptions(mdp).ties)
+    result = simulate(mdp, list(alphas), steps, runs, q0=exact, burn_in=steps // 5 if tied else 0)
+    return flat(result.tail_average - (exact if tied else jaxq.confidence_interval(result).estimate))
+
+
+def limit_matrix(mdp: jaxq.MDP, behaviour: Any = None) -> Floats:
+    return jaxq.theory.limit_covariance(mdp, behaviour).values
+
+
+def distance_from_limit(scaled: Floats, covariance: Floats) -> float:
+    """W₁ from the exact normal, in standard deviations, as a mean over the entries of (run, pair)."""
+    sds = np.sqrt(covariance.diagonal())
+    return float(np.mean([jaxq.plots.numbers.normal_distance(x, 0, sd) for x, sd in zip(scaled.T, sds, strict=True)]))
