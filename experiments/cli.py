@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=Path("output"), metavar="DIR", help="default: output")
     arguments = parser.parse_args(argv)
     try:
-        run_all(arguments.names, arguments.output / "quick" if arguments.quick else arguments.output, arguments.quick)
+        run_all(arguments.names, arguments.output, arguments.quick)
     except KeyboardInterrupt:
         parser.exit(130, "\nInterrupted. Run the same command again to carry on.\n")
     except OSError as error:
@@ -37,7 +37,9 @@ def run_all(requests: Sequence[str], output: Path, quick: bool) -> None:
     from .report import summary, write_report  # these load JAX, which --help should not wait for
     from .running import run
 
-    outcomes = {}
+    if unknown := set(requests) - {*GROUPS, *NAMES}:
+        raise ValueError(f"There is no experiment {min(unknown)}. Give any of {', '.join([*GROUPS, *NAMES])}.")
+    output, outcomes = output / "quick" if quick else output, {}
     for name in dict.fromkeys(name for request in requests for name in GROUPS.get(request, [request])):
         print(f"{name} ...", flush=True)
         outcomes[name] = run(name, output, quick=quick, for_report=name not in requests)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from scipy import sparse
@@ -28,8 +29,12 @@ class Solution:
     policy: xr.DataArray
 
     def __repr__(self) -> str:
+        return repr(self.to_dataframe())
+
+    def to_dataframe(self) -> pd.DataFrame:
+        """A row for each state."""
         table = self.q.to_pandas().add_prefix("q(").add_suffix(")").rename_axis(columns=None)
-        return repr(table.assign(v=self.v.values, policy=self.policy.values))
+        return table.assign(v=self.v.values, policy=self.policy.values)
 
 
 def solve(mdp: MDP) -> Solution:

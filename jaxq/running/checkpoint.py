@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,11 +31,18 @@ class Checkpoint:
     def due(self) -> bool:
         return time.perf_counter() >= self.next_save
 
-    def save(self, work: Work, paused: float | None = None) -> None:
-        started = paused or time.perf_counter()
+    def write(self, work: Work) -> None:
         header = json.dumps({"format": FORMAT, "version": VERSION, "arguments": self.arguments})
         with atomic_path(self.path, scratch="checkpoint") as temporary, temporary.open("wb") as file:
-            np.savez(file, allow_pickle=False, header=np.array(header), **work.to_arrays())
+            np.savez(file, header=np.array(header), **work.to_arrays())  # type: ignore[arg-type]
+
+    def save(self, work: Work, paused: float | None = None) -> None:
+        """A failure is only a warning: ending the run would lose the work since the last save."""
+        started = paused or time.perf_counter()
+        try:
+            self.write(work)
+        except OSError as error:
+            warnings.warn(f"{error.strerror} The run carries on, and tries again.", stacklevel=2)
         now = time.perf_counter()
         self.next_save = now + max(SECONDS_BETWEEN, WORK_PER_SAVE * (now - started))
 

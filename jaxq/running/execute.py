@@ -51,7 +51,7 @@ def finish(study: Study, name: str, progress: bool | None, path: Place, work: Wo
     with opened(path, study, engine.name) as checkpoint, deferred_interrupt() as stop:
         stored = checkpoint and checkpoint.read()
         if checkpoint and not stored:
-            checkpoint.save(work)  # a folder that cannot be written to should fail now, not later
+            checkpoint.write(work)  # a folder that cannot be written to should fail now, not later
         work = stored or work
         finished = Driver(engine, work, size, checkpoint, stop).run(progress)
         if checkpoint:

@@ -1,0 +1,5 @@
+"""The `jaxq` command."""
+
+from .commands import main
+
+__all__ = ["main"]
