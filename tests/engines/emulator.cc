@@ -1,4 +1,6 @@
 // The CUDA kernel as plain C++, one thread after another. No thread reads another's memory, so the order is free.
+#include <utility>
+
 #define __global__
 #define __shared__ static
 #define __launch_bounds__(threads)
@@ -8,15 +10,12 @@ static struct {
 
 #include "cuda_kernel.cu"
 
-template <class... Pointers>
-void call(void (*kernel)(Pointers...), void** buffers) {
-  struct InOrder {
-    InOrder(void (*kernel)(Pointers...), Pointers... arguments) { kernel(arguments...); }
-  };
-  InOrder{kernel, static_cast<Pointers>(*buffers++)...};
+template <class... Pointers, size_t... i>
+void call(void (*kernel)(Pointers...), void** buffers, std::index_sequence<i...>) {
+  kernel(static_cast<Pointers>(buffers[i])...);
 }
 
 extern "C" void launch(unsigned grid, void** buffers) {
   for (blockIdx.x = 0; blockIdx.x < grid; blockIdx.x++)
-    for (threadIdx.x = 0; threadIdx.x < BLOCK; threadIdx.x++) call(advance, buffers);
+    for (threadIdx.x = 0; threadIdx.x < BLOCK; threadIdx.x++) call(advance, buffers, std::make_index_sequence<16>());
 }

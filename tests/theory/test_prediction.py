@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import jaxq
+from jaxq import envs, theory
+from tests.support import awkward_mdp
+
+
+@pytest.mark.parametrize("mdp", [envs.gridworld_1x3(), envs.random_mdp(5, 3, 0.9), awkward_mdp(0)], ids=repr)
+def test_it_tends_to_the_linear_term(mdp):
+    linear = 1e-5 * theory.bias_coefficient(mdp)
+    assert abs(theory.predict_bias(mdp, 1e-5) - linear).sum() < 0.01 * abs(linear).sum()
+
+
+@pytest.mark.parametrize(
+    ("mdp", "alpha", "behaviour"),
+    [
+        (envs.gridworld_1x3(), 0.05, None),
+        (envs.gridworld_4x4(), 0.2, None),
+        (envs.frozen_lake(gamma=0.99), 0.2, None),
+        (envs.frozen_lake(gamma=0.9), 0.1, [0.1, 0.4, 0.3, 0.2]),
+        (awkward_mdp(0), 0.2, None),
+    ],
+    ids=str,
+)
+def test_it_is_within_a_tenth_of_simulation(mdp, alpha, behaviour):
+    errors = jaxq.simulate(mdp, alpha, 4 * 10**6, 64, behaviour=behaviour).tail_average[:, 0] - jaxq.solve(mdp).q
+    noise = 2 * errors.std("run").sum() / np.sqrt(64)
+    assert (
+        abs(theory.predict_bias(mdp, alpha, behaviour) - errors.mean("run")).sum()
+        < 0.1 * abs(errors.mean("run")).sum() + noise
+    )
+
+
+def test_a_deterministic_problem_has_no_bias():
+    assert abs(theory.predict_bias(envs.frozen_lake(slippery=False), 0.2)).max() < 1e-9
+
+
+def test_it_says_when_it_is_out_of_its_depth(monkeypatch):
+    with pytest.warns(theory.TheoryWarning, match="outside the range"):
+        theory.predict_bias(envs.gridworld_1x3(), 0.4)
+    with pytest.raises(ValueError, match="too large"):
+        theory.predict_bias(envs.random_mdp(300, 4), 0.1)
+    monkeypatch.setattr(theory.prediction, "MOST_SWEEPS", 2)
+    with pytest.warns(theory.TheoryWarning, match="did not converge"):
+        assert theory.predict_bias(envs.gridworld_1x3(), 0.1).isnull().all()
+
+
+@pytest.mark.parametrize("steps", [10**4, 10**6])
+def test_the_advice_predicts_its_error_and_beats_its_neighbours(steps):
+    mdp = envs.random_mdp(4, 2, 0.9, seed=5)
+    advice, exact = theory.advise_stepsize(mdp, steps), jaxq.solve(mdp).q
+    result = jaxq.simulate(mdp, advice.stepsizes, steps, 200, burn_in=advice.burn_in)
+    mse = ((jaxq.extrapolate(result) if advice.extrapolate else result.tail_average) - exact) ** 2
+    assert 0.5 < mse.mean("run").sum() / advice.mse < 2
+    others = (jaxq.simulate(mdp, [0.005, 0.02, 0.1, 0.4], steps, 200).tail_average - exact) ** 2
+    assert mse.mean("run").sum() < 1.2 * others.mean("run").sum(["state", "action"]).min()
