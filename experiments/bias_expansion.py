@@ -14,7 +14,7 @@ from .problems import clear_gap
 TITLE = "The bias against αB"
 CAPTION = (
     "The stationary bias, measured with a control variate, beside αB. They meet where the iterate's spread is small "
-    "beside the action gap. Right: the random problem again, with its transitions drawn independently."
+    "beside the action gap. Right: the random problem again, with its transitions drawn independently, where what is left is mostly noise."
 )
 SOURCE = "Zhang and Xie, Theorem 3"
 MISS = "‖bias − αB‖₁ over ‖αB‖₁"
@@ -27,7 +27,7 @@ CLAIMS = {
         "B = 0 for independent data.", SOURCE, "The bias over αB of the Markov data, along B", -0.15, 0.15
     ),
 }
-FULL = {"steps": 2 * 10**7, "runs": 256, "rows": 4 * 10**6, "logs": 32}
+FULL = {"steps": 2 * 10**7, "runs": 128, "rows": 4 * 10**6, "logs": 64}
 QUICK = {"steps": 10**5, "runs": 8, "rows": 10**4, "logs": 4}
 ALPHAS = [0.4 / 2**k for k in range(7, -1, -1)]
 
@@ -64,7 +64,7 @@ def compute(simulate: Simulate, steps: int, runs: int, rows: int, logs: int) -> 
         curves.append(
             {"problem": name, "alpha": ALPHAS, "simulated": bias_norm(errors), "linear": np.abs(linear).sum(1)}
         )
-        for claim, places in ({"independent": (4, 5)} if independent else {"meet": (0, 1), "part": (5, 7)}).items():
+        for claim, places in ({"independent": (5, 7)} if independent else {"meet": (0, 1), "part": (5, 7)}).items():
             for i in places:
                 statistic = (along if independent else miss)(linear[i])
                 measures.append(measure(claim, f"{mdp.name}, α = {ALPHAS[i]:g}", statistic, errors[:, i]))

@@ -93,6 +93,8 @@ def draw(tables: Tables) -> Figure:
     ax = axes[0, 2]
     for (problem, table), style in zip(tables["variances"].groupby("problem"), ("ko-", "ks--"), strict=True):
         ax.loglog(table.alpha, table.variance, style, label=problem)
+    ax.set_xticks(ALPHAS, map(str, ALPHAS))
+    ax.set_xticks([], minor=True)
     ax.set(title="The last iterate", xlabel="stepsize α", ylabel="sum of variances")
     ax.legend()
     return figure

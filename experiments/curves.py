@@ -10,7 +10,7 @@ import jaxq
 
 from .claims import Claim, Measure, Tables, measure
 from .layout import draw_shared_legend, panels
-from .measuring import Simulate, flat, log_steps, order
+from .measuring import Simulate, bias_norm, flat, log_steps, order
 from .problems import title
 
 ALPHAS = [0.1, 0.2, 0.4]
@@ -22,7 +22,7 @@ def observations(source: str) -> dict[str, Claim]:
         "faster": Claim(
             "The larger the stepsize, the faster it converges.",
             source,
-            f"The largest ratio, of 2α to α, of the mean TA's distance from its own limit, {early}",
+            "The mean TA's distance from its own limit at 2α over that at α, when α has halved its distance, at worst",
             high=1,
         ),
         "proportional": Claim(
@@ -52,16 +52,17 @@ def curves(
     slowest = errors[:, 0].mean(0)
     early = int(np.argmax(slowest <= np.sqrt(slowest[0] * slowest[-1])))
 
-    def faster(apart: Any) -> float:
-        distance = np.abs(apart.mean(0)).sum(-1)
-        return (distance[1:] / distance[:-1]).max()
+    apart = signed[:, :3] - signed[:, :3, -1:]
+    distance = bias_norm(apart)
+    halved = (distance <= distance[:, :1] / 2).argmax(1)
+    neighbours = np.stack([apart[:, i : i + 2, halved[i]] for i in range(2)], axis=2)
 
     def initial(ta: Any, rr: Any) -> float:
         return max(ta[:, 0].mean(), rr.mean()) / ta[:, 3:].mean(0).min()
 
     case, final = title(mdp), errors[:, :3, -1]
     measures = [
-        measure("faster", case, faster, signed[:, :3, early] - signed[:, :3, -1]),
+        measure("faster", case, lambda x: np.divide(*bias_norm(x)[::-1]).max(), neighbours),
         measure("proportional", case, lambda e: order(ALPHAS, e.mean(0)), final),
         measure(
             "extrapolation", case, lambda rr, ta: (rr.mean(0) / ta.mean(0)).max(), extrapolated[..., -1], final[:, :2]

@@ -76,6 +76,7 @@ def draw(tables: Tables) -> Figure:
         for column, style in {"upper sequence": "C3--", "error Δ": "k-", "lower sequence": "C0:"}.items():
             ax.plot(table.step, table[column], style, label=column, linewidth=1)
         ax.set(title=problem, xlabel="steps k", ylabel="error", xscale="log")
-        ax.set_yscale("symlog", linthresh=1)
+        if table.iloc[:, :3].min(axis=None) < -40:  # the sequences are close beside so large a start
+            ax.set_yscale("symlog", linthresh=1)
     draw_shared_legend(figure, 3)
     return figure

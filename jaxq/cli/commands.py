@@ -234,7 +234,7 @@ def main() -> None:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
             raise
-        say(f"{error.format_message()} See jaxq --help.")
+        say(f"{error.format_message().rstrip('.')}. See jaxq --help.")
         status = 2
     if status == 130:
         say("Interrupted. With --checkpoint, and for reproduce, the same command carries on.")

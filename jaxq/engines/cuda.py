@@ -44,7 +44,7 @@ def compile_kernel(macros: dict[str, int], architecture: str) -> Any:
 @cache
 def loaded_kernel(macros: Macros, averaging: bool, architecture: str) -> Any:
     """Kept for good: compiled programs hold its address."""
-    return compile_kernel(with_averaging(macros, averaging), architecture).get_kernel("advance")
+    return compile_kernel(with_averaging(macros, averaging), architecture).get_kernel("advance_runs")
 
 
 def advance(

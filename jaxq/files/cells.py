@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .tables import NUMBERS, Table
+from .tables import Table
 from .writing import from_text
 
+NUMBERS = ("reward", "probability")
 TRUE = {"1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero"}
 FALSE = {"0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso"}
 GROUPING = {".": ",", ",": "."}
@@ -34,6 +36,10 @@ def numbers(table: Table, decimal: str | None) -> tuple[dict[str, NDArray[np.flo
     texts = {role: as_text(column) for role, column in columns.items() if not pd.api.types.is_numeric_dtype(column)}
     mark = decimal or decimal_mark(table, texts)
     for role, text in texts.items():
+        if mark == ".":
+            with suppress(ValueError):  # most columns need no pattern matching, which is slow
+                columns[role] = text.astype("float64[pyarrow]")
+                continue
         for position in np.flatnonzero(~text.str.fullmatch(number_pattern(mark)))[:1]:
             table.refuse(role, position, f'Every row needs a number there, with "{mark}" as its decimal mark.')
         plain = text.str.replace(rf"[{GROUPING[mark]} \x{{a0}}\x{{202f}}]", "", regex=True).str.replace(",", ".")

@@ -14,7 +14,6 @@ from .columns import Roles
 MAX_BYTES, MAX_ROWS = 2**31, 5 * 10**7
 HEADER_WITHIN, MAX_COLUMNS = 50, 1000
 SEPARATORS = ",;\t|"
-NUMBERS = ("reward", "probability")
 
 Source = str | os.PathLike[str] | pd.DataFrame
 
@@ -133,15 +132,10 @@ def from_csv(path: Path, roles: Roles, encoding: str) -> Table:
     while not header[-1]:
         header.pop()
     places = roles.places(header, path.name)
-    numeric = {places.get(role) for role in NUMBERS}
     # A spreadsheet pads every line to its widest, and a line's separators count whether or not cells follow.
     padded = rows("\x1f", 1, nrows=HEADER_WITHIN, dtype=object, quoting=csv.QUOTE_NONE)[0].fillna("")
     width = max(len(header), 1 + max(line.count(separator) for line in padded))
-    types = {
-        i: "category" if i not in numeric and (i in places.values() or i >= len(header)) else object
-        for i in range(width)
-    }
-    body = rows(separator, width, skiprows=1 - above, nrows=MAX_ROWS + 1, dtype=types)
+    body = rows(separator, width, skiprows=1 - above, nrows=MAX_ROWS + 1, dtype=object)
     within_limit(len(body), MAX_ROWS, "rows", path.name)
     body.index = pd.RangeIndex(2 - above, 2 - above + len(body))
     for row in body.index[body.iloc[:, len(header) :].notna().any(axis=1)][:1]:

@@ -27,12 +27,12 @@ JAXQ_INLINE void draw_block(Source& source, u64 step, const u32 (&bits)[4], Outc
 // `sizes` holds the number of runs, so that a new number needs no new kernel. Threads of one run share a cursor but
 // may sit in different blocks, so each has a copy of its own in `cursors`.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-    advance(const u32* __restrict__ runs, const Clock* __restrict__ clock_in, const Slot* __restrict__ slots,
-            const Slot* __restrict__ starts, const Outcome* __restrict__ outcomes, const double* __restrict__ gamma,
-            const double* __restrict__ phi, const double* __restrict__ target, const double* __restrict__ visit_law,
-            const double* __restrict__ rates, const u64* __restrict__ sizes, u32* __restrict__ cursors,
-            double* __restrict__ q, double* __restrict__ moment, double* __restrict__ visits,
-            double* __restrict__ error_sum) {
+    advance_runs(const u32* __restrict__ runs, const Clock* __restrict__ clock_in, const Slot* __restrict__ slots,
+                 const Slot* __restrict__ starts, const Outcome* __restrict__ outcomes, const double* __restrict__ gamma,
+                 const double* __restrict__ phi, const double* __restrict__ target, const double* __restrict__ visit_law,
+                 const double* __restrict__ rates, const u64* __restrict__ sizes, u32* __restrict__ cursors,
+                 double* __restrict__ q, double* __restrict__ moment, double* __restrict__ visits,
+                 double* __restrict__ error_sum) {
   const u64 id = u64{blockIdx.x} * BLOCK + threadIdx.x;
   if (id >= sizes[0] * STEPSIZES) return;
   const u32 stepsize = id % STEPSIZES;

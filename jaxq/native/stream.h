@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __CUDACC__
-#define JAXQ_INLINE __device__ __forceinline__
+#define JAXQ_INLINE static __device__ __forceinline__
 #else
 #define JAXQ_INLINE static inline __attribute__((always_inline))
 #endif

@@ -4,13 +4,12 @@ The key is the seed, and the counter is (block low, block high, run, stream). St
 Stored runs depend on this layout, and `native/stream.h` must match it.
 """
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, config, lax
 from jax.typing import ArrayLike
 from jaxtyping import UInt32
 from numpy.typing import NDArray
@@ -30,26 +29,32 @@ def seed_words(seed: int) -> NDArray[np.uint32]:
     return np.array([seed & 0xFFFFFFFF, seed >> 32], dtype=np.uint32)
 
 
-def rounds(key: Any, words: Any, high_half: Callable[[Any, np.uint32], Any]) -> tuple[Any, ...]:
+def rounds(key: Any, words: Any) -> tuple[Any, ...]:
     (k0, k1), (x0, x1, x2, x3) = key, words
     for _ in range(10):
-        high0, high1 = high_half(x0, MULTIPLIERS[0]), high_half(x2, MULTIPLIERS[1])
+        high0, high1 = high_product(x0, MULTIPLIERS[0]), high_product(x2, MULTIPLIERS[1])
         x0, x1, x2, x3 = high1 ^ x1 ^ k0, x2 * MULTIPLIERS[1], high0 ^ x3 ^ k1, x0 * MULTIPLIERS[0]
         k0, k1 = k0 + KEY_INCREMENTS[0], k1 + KEY_INCREMENTS[1]
     return x0, x1, x2, x3
 
 
+def high_product(x: Any, factor: np.uint32) -> Any:
+    if isinstance(x, np.ndarray) or config.jax_enable_x64:  # JAX 0.10 cannot shard mulhi
+        return (x.astype(np.uint64) * factor >> 32).astype(np.uint32)
+    return lax.mulhi(x, jnp.full_like(x, factor))
+
+
 def philox(key: UInt32[ArrayLike, "2"], *counter: ArrayLike) -> UInt32[Array, "4 ..."]:
     """The four output words for four counter words, which broadcast together."""
     words = jnp.broadcast_arrays(*(jnp.asarray(word).astype(jnp.uint32) for word in counter))
-    return jnp.stack(rounds(jnp.asarray(key), words, lambda x, factor: lax.mulhi(x, jnp.full_like(x, factor))))
+    return jnp.stack(rounds(jnp.asarray(key), words))
 
 
 def first_state_bits(seed: int, runs: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """The first word of each run's FIRST_STATE stream, in NumPy, so that starting a study compiles nothing."""
     zeros = np.zeros_like(runs)
     words = zeros, zeros, runs, zeros + int(Stream.FIRST_STATE)
-    return rounds(seed_words(seed)[:, None], words, lambda x, m: (x.astype(np.uint64) * m >> 32).astype(np.uint32))[0]
+    return rounds(seed_words(seed)[:, None], words)[0]
 
 
 def block_bits(key: ArrayLike, run: ArrayLike, stream: Stream, block: ArrayLike) -> UInt32[Array, "4 ..."]:

@@ -30,7 +30,7 @@ def test_solve_takes_a_name_an_id_or_a_file(command):
     ours, theirs = (
         json.loads(command(f"solve {name} --gamma 0.99 --json")[1]) for name in ("frozen_lake", "FrozenLake-v1")
     )
-    assert ours["v"][0] == theirs["v"][0] == pytest.approx(0.5420259320)
+    assert [ours["v"][0], theirs["v"][0]] == pytest.approx([0.5420259320] * 2)
     assert json.loads(command("solve model.csv --gamma 0 --column reward=Profit --json")[1])["q"] == [
         [None, 1],
         [-1, None],
@@ -75,7 +75,7 @@ def test_reproduce(command, tmp_path):
         ("solve missing.csv --gamma 0.9", "no file"),
         ("solve Taxi-v4", "--gamma"),
         ("solve model.csv --gamma 0.9", "reward"),
-        ("solve gridworld_1x3 --gamma high", "high"),
+        ("solve gridworld_1x3 --gamma high", "--gamma"),
         ("simulate gridworld_1x3 -a fast", "not a stepsize"),
         ("simulate gridworld_1x3 -o nowhere/r.nc", "folder"),
         ("replay log.csv", "--gamma"),

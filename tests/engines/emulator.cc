@@ -17,5 +17,5 @@ void call(void (*kernel)(Pointers...), void** buffers, std::index_sequence<i...>
 
 extern "C" void launch(unsigned grid, void** buffers) {
   for (blockIdx.x = 0; blockIdx.x < grid; blockIdx.x++)
-    for (threadIdx.x = 0; threadIdx.x < BLOCK; threadIdx.x++) call(advance, buffers, std::make_index_sequence<16>());
+    for (threadIdx.x = 0; threadIdx.x < BLOCK; threadIdx.x++) call(advance_runs, buffers, std::make_index_sequence<16>());
 }

@@ -32,7 +32,7 @@ def test_a_verdict_needs_three_standard_errors(value, verdict):
 
 @pytest.mark.parametrize(("rule", "verdict"), [(None, HOLDS), (WRONG, FAILS)])
 def test_a_wrong_learner_fails_where_the_right_one_holds(rule, verdict):
-    _, measures = curves.curves(partial(jaxq.simulate, rule=rule), LINE, jaxq.solve(LINE).q, 10**5, 32)
+    _, measures = curves.curves(partial(jaxq.simulate, rule=rule), LINE, jaxq.solve(LINE).q, 10**6, 32)
     verdicts = judge(curves.observations(""), pd.DataFrame(measures)).set_index("claim").verdict
     assert verdicts["The final TA error is about proportional to the stepsize."] == verdict
     assert (sandwich.bounded_runs(LINE, 1000, 2, rule)[..., 3:].max() <= 1e-9) == (verdict == HOLDS)

@@ -123,7 +123,7 @@ def test_size_limits(written, monkeypatch):
 
 def test_npz_files(tmp_path):
     path, moves = tmp_path / "m.npz", np.array([[[0.5, 0.5]], [[0, 1]]])
-    np.savez(path, kernel=moves, pay=moves * [[[0, 2]], [[0, 0]]], first=[1, 0])
+    np.savez(path, kernel=moves, pay=moves * [[[0, 4]], [[0, 0]]], first=[1, 0])
     mdp = jaxq.read_mdp(path, 1, P="kernel", R="pay", start="first")
     assert jaxq.solve(mdp).v.values @ mdp.start == 2
     with pytest.raises(ValueError, match="holds kernel, pay, first. Say which is P"):

@@ -95,7 +95,10 @@ def test_undiscounted_problems():
 
 def test_a_long_sparse_chain_stays_sparse():
     n = 50_000
-    moves = [sparse.csr_array((np.ones(n), (np.arange(n), np.clip(np.arange(n) + side, 0, n - 1)))) for side in (-1, 1)]
+    moves = [
+        sparse.csr_array((np.ones(n), (np.arange(n), np.clip(np.arange(n) + side, 0, n - 1))), (n, n))
+        for side in (-1, 1)
+    ]
     tracemalloc.start()
     mdp = MDP.from_arrays(moves, np.arange(n) == n - 1, 0.99)
     value, result = jaxq.solve(mdp).v, jaxq.simulate(mdp, 0.1, 1000)

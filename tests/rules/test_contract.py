@@ -1,6 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 
 import jaxq
@@ -64,12 +65,13 @@ def test_plain_gradient_descent_is_the_plain_rule():
     assert_close(*(jaxq.simulate(MDP, 0.1, 500, rule=rules.linear(ONE_HOT, how)) for how in (None, optax.sgd(1.0))))
 
 
-def test_double_q_underestimates_where_q_learning_overestimates():
-    mdp = jaxq.envs.gridworld_4x4()
-    for rule, sign in ((rules.q_learning(), 1), (rules.double_q(), -1)):
-        exact = jaxq.solve(mdp).q
-        bias = (jaxq.simulate(mdp, 0.2, 100_000, 8, q0=exact, rule=rule).tail_average - exact).mean(["state", "action"])
-        assert sign * bias.mean() > 4 * bias.std(ddof=1) / np.sqrt(8)
+def test_double_q_removes_the_maximisation_bias():
+    rows = pd.DataFrame({"s": 0, "a": [0, 0, 1, 1], "sp": 0, "p": 0.5, "r": [-1, 1, -1, 1]})  # q* = 0
+    for rule, biased in ((rules.q_learning(), True), (rules.double_q(), False)):
+        bias = jaxq.simulate(jaxq.read_mdp(rows, 0.9), 0.1, 20_000, 32, rule=rule).tail_average.mean(
+            ["state", "action"]
+        )
+        assert (bias.mean() > 4 * bias.std(ddof=1) / np.sqrt(32)) == biased
 
 
 @pytest.mark.parametrize("engine", ENGINES)

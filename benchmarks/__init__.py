@@ -1,0 +1,1 @@
+"""Speed and memory, each figure beside its rivals in one run. Run `make bench`."""

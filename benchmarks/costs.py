@@ -1,0 +1,125 @@
+"""What the other operations cost. Each function runs in a new process and returns {description: figure}."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import jaxq
+
+from .cases import sparse_problem
+from .speed import in_new_process, seconds
+
+Figures = dict[str, float]
+GRID = jaxq.envs.gridworld_4x4()
+
+
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def start_up() -> Figures:
+    code = "import jaxq; jaxq.simulate(jaxq.envs.gridworld_4x4(), [0.1, 0.2], 10_000)"
+    return {
+        "From starting Python to a first result, s": min(
+            seconds(partial(subprocess.run, [sys.executable, "-c", code], check=True)) for _ in range(3)
+        )
+    }
+
+
+def sparse(pairs: int) -> Figures:
+    jaxq.simulate(GRID, 0.1, 10)
+    before, mdp = peak_mb(), sparse_problem(pairs // 4)
+    return {
+        f"{pairs:,} pairs: solve, s": seconds(lambda: jaxq.solve(mdp)),
+        f"{pairs:,} pairs: simulate 10⁷ steps, s": seconds(lambda: jaxq.simulate(mdp, 0.1, 10**7, progress=False)),
+        f"{pairs:,} pairs: added memory, MB": peak_mb() - before,
+    }
+
+
+def logs(rows: int) -> Figures:
+    rng = np.random.default_rng(0)
+    state, next_state = rng.integers(1000, size=(2, rows))
+    frame = pd.DataFrame(
+        {"s": state, "a": rng.integers(5, size=rows), "r": rng.normal(size=rows).round(6), "sp": next_state}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(csv := Path(folder, "log.csv"), index=False)
+        frame.to_parquet(parquet := Path(folder, "log.parquet"))
+        log = jaxq.read_log(frame)
+        return {
+            f"{rows:,} rows: read CSV, s": seconds(lambda: jaxq.read_log(csv)),
+            f"{rows:,} rows: read Parquet, s": seconds(lambda: jaxq.read_log(parquet)),
+            f"{rows:,} rows: replay, s": seconds(lambda: jaxq.replay(log, [0.1, 0.2], 0.9)),
+            f"{rows:,} rows: estimate 5,000 pairs, s": seconds(lambda: jaxq.estimate(log, 0.9)),
+        }
+
+
+def prediction() -> Figures:
+    problems = {212: jaxq.envs.frozen_lake("8x8", gamma=0.95), 400: jaxq.envs.random_mdp(80, 5, 0.9)}
+    return {
+        f"predict_bias, {pairs} pairs, s": seconds(partial(jaxq.theory.predict_bias, mdp, 0.1))
+        for pairs, mdp in problems.items()
+    }
+
+
+def best_seconds(*arguments: object, **options: object) -> float:
+    return min(seconds(partial(jaxq.simulate, *arguments, progress=False, **options)) for _ in range(3))  # type: ignore[arg-type]
+
+
+def ratios(steps: int) -> Figures:
+    figures = {}
+    for width in (5, 8, 16):
+        double, single = (
+            best_seconds(GRID, np.geomspace(0.1, 0.4, width), steps // 4, 256, dtype=d) for d in ("float64", "float32")
+        )
+        figures[f"float32 over float64 speed, {width} stepsizes"] = double / single
+    for engine, length in (("fused", 200 * steps), ("scan", 2 * steps)):
+        small, large = (
+            best_seconds(mdp, 0.1, length, engine=engine) for mdp in (sparse_problem(16), sparse_problem(16_000))
+        )
+        figures[f"Time a step at 16,000 states over 16, {engine}"] = large / small
+    return figures
+
+
+def long_runs(steps: int) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        jaxq.simulate(GRID, [0.1, 0.2, 0.4], 10, 8192)
+        call = partial(jaxq.simulate, GRID, [0.1, 0.2, 0.4], steps, 8192, progress=False)
+        pairs = [(seconds(call), seconds(partial(call, checkpoint=Path(folder, f"{i}.npz")))) for i in range(2)]
+    asked = time.perf_counter() + 2
+    threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        jaxq.simulate(GRID, [0.1, 0.2, 0.4], 10**12, 8192, progress=False)
+    except jaxq.Interrupted:
+        waited = time.perf_counter() - asked
+    plain, saving = np.min(pairs, axis=0)
+    return {
+        "Time with a checkpoint over time without, 8,192 runs": saving / plain,
+        "From Ctrl-C to the exception, s": waited,
+    }
+
+
+def measure_costs(quick: bool) -> pd.DataFrame:
+    scale = 100 if quick else 1
+    jobs = [
+        (start_up,),
+        (sparse, 10**5 // scale),
+        (sparse, 10**6 // scale),
+        (logs, 10**7 // scale),
+        (ratios, 10**6 // scale),
+        (long_runs, 5 * 10**5 // scale),
+    ]
+    figures: Figures = {}
+    for job in jobs if quick else [*jobs, (prediction,)]:
+        figures |= in_new_process(*job)  # type: ignore[misc]
+    return pd.DataFrame(figures.items(), columns=["what", "figure"])
