@@ -10,6 +10,7 @@ import threading
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,7 +112,7 @@ def long_runs(steps: int) -> Figures:
 
 def measure_costs(quick: bool) -> pd.DataFrame:
     scale = 100 if quick else 1
-    jobs = [
+    jobs: list[Any] = [
         (start_up,),
         (sparse, 10**5 // scale),
         (sparse, 10**6 // scale),
@@ -121,5 +122,5 @@ def measure_costs(quick: bool) -> pd.DataFrame:
     ]
     figures: Figures = {}
     for job in jobs if quick else [*jobs, (prediction,)]:
-        figures |= in_new_process(*job)  # type: ignore[misc]
+        figures |= in_new_process(*job)
     return pd.DataFrame(figures.items(), columns=["what", "figure"])

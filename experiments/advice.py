@@ -45,8 +45,8 @@ def cases() -> dict[str, jaxq.MDP]:
 def searched(simulate: Simulate, mdp: jaxq.MDP, steps: int, runs: int) -> Floats:
     """Squared errors, as (run, candidate)."""
     at = np.append((BURN_INS * steps).astype(int), steps)
-    sums = simulate(mdp, GRID, steps, runs, at=at, record="partial_sum").partial_sum_at
-    sums = flat(sums - sums.step * jaxq.solve(mdp).q)
+    recorded = simulate(mdp, GRID, steps, runs, at=at, record="partial_sum").partial_sum_at
+    sums = flat(recorded - recorded.step * jaxq.solve(mdp).q)
     ta = (sums[:, :, -1:] - sums[:, :, :-1]) / (steps - at[:-1, None])
     return (np.concatenate([ta, 2 * ta[:, :-2] - ta[:, 2:]], axis=1) ** 2).sum(3).reshape(runs, -1)
 

@@ -14,7 +14,8 @@ from .problems import clear_gap
 TITLE = "The bias against αB"
 CAPTION = (
     "The stationary bias, measured with a control variate, beside αB. They meet where the iterate's spread is small "
-    "beside the action gap. Right: the random problem again, with its transitions drawn independently, where what is left is mostly noise."
+    "beside the action gap. Right: the random problem again, with its transitions drawn independently, "
+    "where what is left is mostly noise."
 )
 SOURCE = "Zhang and Xie, Theorem 3"
 MISS = "‖bias − αB‖₁ over ‖αB‖₁"

@@ -12,7 +12,10 @@ from .measuring import Simulate, bias_norm, order, stationary_errors
 from .problems import clear_gap
 
 TITLE = "The order of the bias, and where extrapolation hurts"
-CAPTION = "The stationary bias of TA, and of RR from α and 2α, measured with a control variate. Below about 10⁻⁴ the points are noise."
+CAPTION = (
+    "The stationary bias of TA, and of RR from α and 2α, measured with a control variate. Below about 10⁻⁴ the points"
+    " are noise."
+)
 CLAIMS = {
     "first": Claim("TA's bias is of order α.", "Zhang and Xie, Corollary 2", "Its order in α", 0.8, 1.2),
     "second": Claim("RR's bias is of order α² or higher.", "Zhang and Xie, Corollary 3", "Its order in α", low=1.7),

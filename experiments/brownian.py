@@ -69,7 +69,7 @@ def draw_comparison(tables: dict[str, pd.DataFrame], axes: list[Axes], styles: d
     for case, style in styles.items():
         variance, suprema = (tables[name][tables[name].case == case] for name in ("variance", "suprema"))
         axes[0].plot(variance.time, variance.ratio, label=case, markevery=10, **style)
-        axes[1].plot(suprema.brownian, suprema.measured, label=case, **style | {"linestyle": ""})
+        axes[1].plot(suprema.brownian, suprema.measured, style["marker"], color=style["color"], label=case)
     axes[0].set(xlabel="share of the steps", ylabel="Var Y(t) over Σ, by trace", title="Variance")
     axes[1].set(xlabel="Brownian quantile", ylabel="measured quantile", title="Supremum of |Y|/σ")
     for ax in axes:

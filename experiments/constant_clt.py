@@ -10,7 +10,10 @@ from .layout import panels
 from .measuring import Simulate, flat, limit_matrix
 
 TITLE = "The central limit theorem at a constant stepsize"
-CAPTION = "Partial sums Y on the 1×3 Gridworld after a burn-in, about their mean over all runs. The paths are of the first pair at α = 0.1."
+CAPTION = (
+    "Partial sums Y on the 1×3 Gridworld after a burn-in, about their mean over all runs. The paths are of the first "
+    "pair at α = 0.1."
+)
 SOURCE = "Zhang and Xie, Theorem 2"
 CLAIMS = {
     "normal": Claim("The average is normal.", SOURCE, "W₁ from the fitted normal, as a mean over pairs", high=0.1),

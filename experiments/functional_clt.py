@@ -10,7 +10,10 @@ from .layout import panels
 from .measuring import Simulate, flat, limit_matrix
 
 TITLE = "The functional central limit theorem for diminishing stepsizes"
-CAPTION = "Partial sums Y of q − q* on the 1×3 Gridworld from q₀ = q*, beside Brownian motion with the exact covariance A⁻¹ΣA⁻ᵀ."
+CAPTION = (
+    "Partial sums Y of q − q* on the 1×3 Gridworld from q₀ = q*, beside Brownian motion with the exact covariance "
+    "A⁻¹ΣA⁻ᵀ."
+)
 CLAIMS = brownian_claims("Liu, Theorem 6")
 FULL = {"steps": 4 * 10**6, "runs": 3000}
 QUICK = {"steps": 2 * 10**4, "runs": 50}

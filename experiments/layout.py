@@ -25,10 +25,11 @@ def panels(rows: int, columns: int) -> tuple[Figure, Any]:
 
 def draw_shared_legend(figure: Figure, columns: int) -> None:
     """One legend under the figure in place of the panels' own."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
         if legend := ax.get_legend():
             legend.remove()
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns, handlelength=3.5)
+    below: Any = "outside lower center"
+    figure.legend(entries.values(), entries.keys(), loc=below, ncols=columns, handlelength=3.5)

@@ -14,7 +14,10 @@ from .measuring import Simulate, bias_norm, flat, stationary_errors
 from .problems import clear_gap, grids, title
 
 TITLE = "The predicted bias"
-CAPTION = "theory.predict_bias beside αB and simulation. The method was developed on the first row and on three random problems. It met these others only here."
+CAPTION = (
+    "theory.predict_bias beside αB and simulation. The method was developed on the first row and on three random "
+    "problems. It met these others only here."
+)
 MISS = "‖predicted − simulated‖₁ over ‖simulated‖₁"
 CLAIMS = {
     "developed": Claim(

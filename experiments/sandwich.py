@@ -13,7 +13,10 @@ from .layout import draw_shared_legend, panels
 from .measuring import Simulate
 
 TITLE = "The two bounding sequences"
-CAPTION = "Liu's lower and upper sequences around the error Δ, for the first pair of the first run, with α_k = 10(k + 32)^(−2/3) from q₀ = 0."
+CAPTION = (
+    "Liu's lower and upper sequences around the error Δ, for the first pair of the first run, with α_k = 10(k + "
+    "32)^(−2/3) from q₀ = 0."
+)
 BREACH = "The largest breach over all runs, steps and pairs"
 CLAIMS = {
     "lower": Claim("The lower sequence never exceeds the error.", "Liu, Lemma 7", BREACH, high=1e-9),

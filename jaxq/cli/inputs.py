@@ -1,5 +1,6 @@
 """From words on the command line to problems, logs and stepsizes."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,15 +49,13 @@ def problem(
 ) -> "jaxq.MDP":
     plain = name.lower().replace("-", "_")
     if plain in BUILT_IN:
-        discount = {} if gamma is None else {"gamma": gamma}
+        discount: dict[str, Any] = {} if gamma is None else {"gamma": gamma}
         return (
             jaxq.envs.frozen_lake("8x8", **discount) if plain.endswith("8x8") else getattr(jaxq.envs, plain)(**discount)
         )
     if Path(name).suffix or Path(name).exists():
-        ends = terminal and [
-            int(state) if state.isdecimal() and state == str(int(state)) else state for state in terminal
-        ]
-        return jaxq.read_mdp(name, gamma, column_names(columns), terminal=ends, **options)
+        ends = [int(state) if re.fullmatch(r"0|-?[1-9]\d*", state) else state for state in terminal or ()]
+        return jaxq.read_mdp(name, gamma, column_names(columns), terminal=ends or None, **options)
     if "-v" not in name or ":" in name:
         raise ValueError(f"{name} is not a file, a Gymnasium id such as Taxi-v4, or one of {', '.join(BUILT_IN)}.")
     if gamma is None:

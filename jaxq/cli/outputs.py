@@ -49,6 +49,6 @@ def report(result: "Result", output: Path | None, as_json: bool) -> None:
         print_json(settings | {"runs": result.data.sizes["run"]} | labels | {"tail_average": means.values.tolist()})
         return
     print(f"{result!r}\n\nThe tail average, as a mean over runs:")
-    print_table(means.stack(pair=("state", "action")).T.to_pandas().dropna(how="all"))
+    print_table(means.to_series().unstack("stepsize", sort=False).dropna(how="all"))
     if output is not None:
         print(f"Stored in {output}")

@@ -1,7 +1,6 @@
 """Which engine runs a study, and on which devices."""
 
 import importlib.util
-import os
 import warnings
 from functools import cache
 
@@ -11,7 +10,7 @@ from ..rules.features import is_plain_linear
 from ..rules.tabular import q_update, unchanged
 from ..studies.study import Study
 from .cuda import CudaEngine
-from .engine import Engine
+from .engine import Engine, usable_cores
 from .fused import FusedEngine
 from .library import native_library
 from .scan import ScanEngine
@@ -26,7 +25,7 @@ def choose_engine(study: Study, name: str) -> Engine:
     if name not in ENGINES:
         raise ValueError(f"engine is {name!r}. Give one of {', '.join(ENGINES)}.")
     devices, cpus = (jax.local_devices(backend=backend)[: len(study.runs)] for backend in (None, cpu_backend()))
-    few = name == "auto" and len(study.runs) <= RUNS_PER_CORE_FOR_GPU * (os.cpu_count() or 1)
+    few = name == "auto" and len(study.runs) <= RUNS_PER_CORE_FOR_GPU * usable_cores()
     obstacle = why_not_fused(study)
     if name == "fused" and obstacle:
         raise ValueError(f'The fused engine cannot run this: {obstacle}. Or use engine="auto".')

@@ -1,6 +1,8 @@
 """What both engines share: the state that they are given, and its place on the devices."""
 
+import os
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,6 +16,7 @@ from ..studies.study import Study
 # Arrays along "run": position, learner0 (the estimate), learner1, …, and if needed moment, visits and test_sum.
 # `moment` adds up each change of the estimate times its age, so that the mean of n iterates is q − moment / n.
 Carry = dict[str, NDArray[Any]]
+Wave = list[tuple[Any, Any]]  # (state, run numbers) on the devices, for each thread
 ESTIMATE = "learner0"
 BY_RUN, SHARED = PartitionSpec("run"), PartitionSpec()
 
@@ -27,6 +30,7 @@ class Engine:
     name: str
     kernel: Callable[..., Any]
     options: Hashable
+    threads = 1
     bytes_per_run: int
     cautious_rate: float  # updates a second, to size the first call by
 
@@ -34,6 +38,7 @@ class Engine:
         self.study, self.devices = study, list(devices)
         self.mesh = Mesh(np.array(devices), ("run",))
         self.constants: Any = None
+        self.compiled: set[Callable[..., Any]] = set()
 
     def pack(self, carry: Carry) -> Any:
         raise NotImplementedError
@@ -47,19 +52,38 @@ class Engine:
     def place(self, arrays: Any, spec: PartitionSpec = SHARED) -> Any:
         return jax.device_put(arrays, NamedSharding(self.mesh, spec))
 
-    def load(self, carry: Carry, runs: NDArray[np.uint32], size: int) -> tuple[Any, Any]:
+    def load(self, carry: Carry, runs: NDArray[np.uint32], size: int) -> Wave:
         """Put a wave on the devices, padded to `size` runs with copies of its last."""
-        rows = np.minimum(np.arange(size), len(runs) - 1)
-        return self.place((self.pack({name: array[rows] for name, array in carry.items()}), runs[rows]), BY_RUN)
+        parts = np.split(np.minimum(np.arange(size), len(runs) - 1), self.threads)
+        return [
+            self.place((self.pack({name: array[rows] for name, array in carry.items()}), runs[rows]), BY_RUN)
+            for rows in parts
+        ]
 
-    def unload(self, wave: tuple[Any, Any], count: int) -> Carry:
-        return {name: array[:count] for name, array in self.unpack(jax.tree.map(np.asarray, wave[0])).items()}
+    def unload(self, wave: Wave, count: int) -> Carry:
+        parts = [self.unpack(jax.tree.map(np.asarray, state)) for state, _ in wave]
+        return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
 
-    def advance(self, wave: tuple[Any, Any], first: int, count: int, rates: Any, rate_row: int) -> tuple[Any, Any]:
+    def advance(self, wave: Wave, first: int, count: int, rates: Any, rate_row: int) -> Wave:
         origin = self.study.origin(first)
         clock = np.array([self.study.seed, first, count, first + 1 - (origin or 0), rate_row], np.uint64)
         call = compiled(type(self).kernel, self.options, origin is not None, self.mesh)
-        return jax.block_until_ready(call(*wave, self.constants, clock, rates)), wave[1]
+
+        def run(part: tuple[Any, Any], clock: NDArray[np.uint64] = clock) -> tuple[Any, Any]:
+            with jax.enable_x64(True):  # the setting belongs to a thread
+                return jax.block_until_ready(call(*part, self.constants, clock, rates)), part[1]
+
+        if len(wave) == 1:
+            return [run(wave[0])]
+        if call not in self.compiled:  # a call of no steps, so that the threads do not each compile
+            wave = [run(wave[0], np.zeros_like(clock)), *wave[1:]]
+            self.compiled.add(call)
+        with ThreadPoolExecutor(len(wave)) as pool:
+            return list(pool.map(run, wave))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @lru_cache(maxsize=64)

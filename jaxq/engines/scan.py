@@ -10,11 +10,15 @@ from jax import Array, lax
 
 from ..pure import traced_words
 from ..rules.rule import Rule, estimate_of
+from ..rules.tabular import q_update, td_update
 from ..studies.study import SUP_ERROR, Study
 from ..transitions.sampler import Outcomes, Sampler, Transition, add_at, take, transition, walk
-from .engine import Carry, Engine
+from .engine import Carry, Engine, usable_cores
 
 TILE = 128  # steps whose transitions are drawn together, ahead of the updates
+RUNS_PER_THREAD = 32
+# These take the stepsizes along a last axis. vmap cannot, and then a visit touches scattered numbers.
+WIDE_UPDATES = q_update, td_update
 
 
 class Options(NamedTuple):
@@ -43,6 +47,7 @@ def advance(
     outcomes = source.outcomes if isinstance(source, Sampler) else source
     key = traced_words(clock[0])
     first, count, first_age, rate_row = clock[1:].astype(jnp.int64)
+    wide = rule.update in WIDE_UPDATES
 
     def test(q: Array) -> Array:
         if callable(options.test_function):
@@ -53,11 +58,11 @@ def advance(
         return (t.state, t.action)[: len(rule.dims)]
 
     def learn(parts: tuple, t: Transition, following: Transition, alpha: Array, age: Array) -> tuple:
-        """One step of one run at one stepsize."""
+        """One step of one run, at one stepsize or, if the update is wide, at all."""
         learner, moment, test_sum, old = parts
         before = estimate_of(learner)
         if options.test_function is not None:
-            test_sum += test(before)
+            test_sum += jax.vmap(test, -1)(before) if wide else test(before)
         learner = rule.update(learner, t, alpha)
         after = estimate_of(learner)
         if averaging and rule.local:
@@ -80,9 +85,12 @@ def advance(
                 offset, exponent = constants.visit_law
                 alpha *= (take(visits, (t.state, t.action)) + offset) ** -exponent
             age = (first_age + elapsed + i).astype(jnp.float64)
-            return jax.vmap(learn, (0, None, None, 0, None))(parts, t, seen(i + 1), alpha, age), visits
+            return (learn if wide else jax.vmap(learn, (0, None, None, 0, None)))(
+                parts, t, seen(i + 1), alpha, age
+            ), visits
 
-        old = jax.vmap(take, (0, None))(estimate_of(state.learner), entry(seen(0))) if rule.local else None
+        read = take if wide else jax.vmap(take, (0, None))
+        old = read(estimate_of(state.learner), entry(seen(0))) if rule.local else None
         parts, visits = lax.fori_loop(
             0, length, step, ((state.learner, state.moment, state.test_sum, old), state.visits)
         )
@@ -113,6 +121,9 @@ class ScanEngine(Engine):
         learner = jax.eval_shape(study.rule.start, study.q0, study.available)
         check_functions(study, learner)
         leaves, self.structure = jax.tree.flatten(learner)
+        self.leaves, self.axis = len(leaves), -1 if study.rule.update in WIDE_UPDATES else 1
+        if len(devices) == 1 and devices[0].platform == "cpu":  # XLA runs a loop of small steps on one core
+            self.threads = max(1, min(usable_cores(), len(study.runs) // RUNS_PER_THREAD))
         self.options = Options(study.rule, study.test_function)
         self.constants = self.place(Constants(study.sampler or study.outcomes, study.stepsizes.visit_law, study.target))
         entries = sum(leaf.size for leaf in leaves) + study.q0.size
@@ -120,12 +131,18 @@ class ScanEngine(Engine):
         self.cautious_rate = 1e6 if study.rule.local and study.test_function is None else 1e7 / (entries + 100)
 
     def pack(self, carry: Carry) -> State:
-        learner = self.structure.unflatten(carry[f"learner{i}"] for i in range(self.structure.num_leaves))
-        return State(carry["position"], learner, carry.get("moment"), carry.get("visits"), carry.get("test_sum"))
+        learner = jax.tree.unflatten(self.structure, [carry[f"learner{i}"] for i in range(self.leaves)])
+        learner, moment = jax.tree.map(lambda x: np.moveaxis(x, 1, self.axis).copy(), (learner, carry.get("moment")))
+        return State(carry["position"], learner, moment, carry.get("visits"), carry.get("test_sum"))
 
     def unpack(self, state: State) -> Carry:
-        parts = {name: part for name, part in state._asdict().items() if name != "learner" and part is not None}
-        return parts | {f"learner{i}": leaf for i, leaf in enumerate(jax.tree.leaves(state.learner))}
+        tables = {f"learner{i}": leaf for i, leaf in enumerate(jax.tree.leaves(state.learner))} | {
+            "moment": state.moment
+        }
+        carry = {name: np.moveaxis(table, self.axis, 1) for name, table in tables.items() if table is not None}
+        return carry | {
+            name: part for name in ("position", "visits", "test_sum") if (part := getattr(state, name)) is not None
+        }
 
 
 def check_functions(study: Study, learner: Any) -> None:

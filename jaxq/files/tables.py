@@ -5,7 +5,7 @@ import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ MAX_BYTES, MAX_ROWS = 2**31, 5 * 10**7
 HEADER_WITHIN, MAX_COLUMNS = 50, 1000
 SEPARATORS = ",;\t|"
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 @dataclass(frozen=True)

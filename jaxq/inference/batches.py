@@ -15,11 +15,11 @@ from .quantities import Contrasts
 from .reasons import Reason, first_reason
 
 BATCHES = {"batch_means": 10, "batch_means_rr": 10, "random_scaling": 40}
-RELAXATIONS_PER_TENTH = 10  # how many times the slowest error must be able to fade within a tenth of the window
+RELAXATIONS_PER_TENTH = 10  # of the slowest error, in each tenth of the window
 
 
 def batch_means(result: Result, method: str) -> tuple[Floats, Floats]:
-    """The means of the iterates over consecutive batches, as (run, stepsize, entry, batch), and the batches' lengths."""
+    """The iterates' means over consecutive batches, as (run, stepsize, entry, batch), and the batches' lengths."""
     count, stepsizes = BATCHES[method], result._study.stepsizes
     if result.steps - result.burn_in < count:
         raise ValueError(
@@ -99,11 +99,12 @@ class Iterates:
         before = slowest * study.burn_in * rates[1 : 2 + 256 * study.burn_in // study.steps].mean(0)
         within = slowest * self.lengths.sum() * rates[-1]
         left = np.abs(study.q0.ravel()[model.pairs] - model.q).max() * np.exp(-before) / np.maximum(within, 1)
+        biased = np.abs(centre - wanted.of(model.q)) > NEGLIGIBLE * error
         reasons = {
             Reason.DIVERGED if self.method != "batch_means_rr" else Reason.NO_PARTNER: np.isnan(centre),
             Reason.TRANSIENT: left[:, None] > NEGLIGIBLE * error,
             Reason.SHORT_BATCHES: within[:, None] < 10 * RELAXATIONS_PER_TENTH,
-            Reason.BIAS: np.abs(centre - wanted.of(model.q)) > NEGLIGIBLE * error,
+            Reason.BIAS: biased | (biased.mean(1, keepdims=True) > 0.5),  # among many biased, one looks fine by luck
         }
         return Margins(
             centre, half, half, first_reason(reasons, errors.doubts(wanted, error), errors.near_ties(wanted, of, error))

@@ -1,6 +1,7 @@
 """`estimate`: from a log to values, intervals and a policy."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ def estimate(log: Log, gamma: float, level: float = 0.95, *, simultaneous: bool 
     level, sample = checked_level(level), Sample.of_log(log, checks.discount(gamma))
     fit = Fit.of(sample)
     model = fit.model or Model(sample)  # raises the reason why it failed
-    common = {"level": level, "method": "plug_in", "estimator": EMPIRICAL}
+    common: dict[str, Any] = {"level": level, "method": "plug_in", "estimator": EMPIRICAL}
     q = labelled(fit.margins(plug_in, "q", level, simultaneous), {"state": log.states, "action": log.actions})
     v = labelled(fit.margins(plug_in, "v", level, simultaneous), {"state": log.states})
     policy = np.full(len(log.states), None, object)

@@ -107,5 +107,5 @@ def unchecked(result: Result, method: str, level: float) -> Margins:
     centre, half = centre_and_half_width(*batch_means(result, method), method, level)
     centre, half = (values.reshape(*values.shape[:2], *study.shape) for values in (centre, half))
     lost = Reason.NO_PARTNER if method == "batch_means_rr" else Reason.DIVERGED
-    reasons = {Reason.NEVER_SEEN: ~study.learned, lost: np.isnan(centre), Reason.UNCHECKED: True}
+    reasons: dict[Reason, Any] = {Reason.NEVER_SEEN: ~study.learned, lost: np.isnan(centre), Reason.UNCHECKED: True}
     return Margins(centre, half, half, first_reason(reasons))

@@ -100,7 +100,7 @@ class Model:
 
     @cached_property
     def unknown(self) -> tuple[Floats, NDArray[np.bool_]]:
-        """For each pair, its discounted chance of a state never left. For each state, whether an action went untried."""
+        """Each pair's discounted chance of a state never left, and which states have an untried action."""
         sample = self.sample
         untried = (sample.available & (sample.visits == 0)).any(1)[self.states]
         return sample.gamma * self.mean(((self.column == len(self.states)) & ~sample.terminated).astype(float)), untried

@@ -61,7 +61,6 @@ def labelled(margins: Margins, coords: Mapping[str, Any]) -> dict[str, Any]:
     bounded = has_bounds(reason) & (below + above > 0)
     lower, upper = np.where(bounded, estimate - below, np.nan), np.where(bounded, estimate + above, np.nan)
     arrays = estimate, lower, upper, reason == Reason.NONE, in_words(reason)
-    # Named apart from the constructor, which would have pandas copy the reasons into a string type.
     first = xr.DataArray(estimate, coords, tuple(coords))
     return {name: first.copy(deep=False, data=array).rename(name) for name, array in zip(COLUMNS, arrays, strict=True)}
 
@@ -96,8 +95,9 @@ class Fit:
                 numbers[0][..., wanted.place] = wanted.of(self.model.q)
             else:
                 found = method(self.errors, wanted, of, level, simultaneous)
-                for table, values in zip((*numbers, reason), found, strict=True):
+                for table, values in zip(numbers, found[:3], strict=True):
                     table[..., wanted.place] = values
+                reason[..., wanted.place] = found.reason
         estimate, below, above = numbers.reshape(3, *lead, *short.shape)
         return Margins(estimate, below, above, np.minimum(short, reason.reshape(*lead, *short.shape)))
 

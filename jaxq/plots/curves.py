@@ -40,7 +40,7 @@ def bias_curve(result: Result | pd.DataFrame, ax: Axes | None = None, *, target:
         if column in frame:
             ax.plot(frame.alpha, frame[column], style, label=label)
     for i, row in enumerate(frame.itertuples()):
-        look = stepsize_style(row.alpha) | {"linestyle": "", "marker": "o", "markersize": 5}
+        look: dict[str, Any] = stepsize_style(row.alpha) | {"linestyle": "", "marker": "o", "markersize": 5}
         ax.plot(row.alpha, row.simulated, label=None if i else "simulated", **look)
     ax.set(xscale="log", yscale="log", xlabel="stepsize α", ylabel="ℓ1 norm of the bias")
     shown = frame.alpha.iloc[:: -(1 + len(frame) // 6)]

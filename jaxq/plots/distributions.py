@@ -29,7 +29,7 @@ def sum_density(result: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
         colour = "#404040" if colour in used else colour
         used.add(colour)
         label = f"{plain(name)}, W₁ = {numbers.normal_distance(rows.value):.2f}"
-        look = {
+        look: dict[str, Any] = {
             "facecolor": (colour, 0.0 if position % 2 else 0.35),
             "edgecolor": (colour, 0.7),
             "hatch": HATCHES[position % 2],

@@ -34,7 +34,7 @@ def draw_grid(mdp: MDP, value: NDArray[np.float64], texts: list[str], ax: Axes |
     image = ax.imshow(value.reshape(-1, width), cmap="cividis")
     for state, mark in enumerate("".join(mdp.grid) if len(value) <= MOST_LABELLED else ""):
         row, column = divmod(state, width)
-        colour = "white" if image.norm(value[state]) < 0.5 else "black"
+        colour = "white" if value[state] < np.mean(image.get_clim()) else "black"
         ax.text(column, row, texts[state], ha="center", va="center", color=colour, size=size)
         if mark not in ".F":
             ax.text(column - 0.42, row - 0.42, plain(mark), va="top", color=colour, size="small")

@@ -125,5 +125,5 @@ def partial_sum_paths(result: Result, runs: int = 20, **where: Any) -> pd.DataFr
     """K^(−1/2)·Σ(q_k − q*) in one entry, against the share `time` of the K steps, and its limit `sd` at time 1."""
     sums = result.partial_sum_at[:runs]
     paths, sd = chosen_entry(result, (sums - sums.step * target_of(result)) / np.sqrt(result.steps), where)
-    frame = paths.to_pandas().stack().rename("value").reset_index()
+    frame = paths.to_series().rename("value").reset_index()
     return frame.assign(time=frame.pop("step") / result.steps, sd=sd)

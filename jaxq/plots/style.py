@@ -24,8 +24,8 @@ def stepsize_style(alpha: float, position: int = 0) -> dict[str, Any]:
     if not alpha > 0:
         return {"color": GREYS[position % 4], "marker": "x+*12"[position % 5], "linestyle": DASHES[position % 4]}
     doublings = np.log2(alpha / 0.1)
-    colour = [np.interp(doublings, np.arange(len(COLOURS)), channel, period=len(COLOURS)) for channel in COLOURS.T]
-    return {"color": to_hex(np.array(colour)), "marker": MARKERS[round(doublings) % len(MARKERS)], "linestyle": "-"}
+    red, green, blue = (np.interp(doublings, range(len(COLOURS)), tone, period=len(COLOURS)) for tone in COLOURS.T)
+    return {"color": to_hex((red, green, blue)), "marker": MARKERS[round(doublings) % len(MARKERS)], "linestyle": "-"}
 
 
 def plain(label: object) -> str:

@@ -27,7 +27,7 @@ def values(result: Result, ax: Axes | None = None) -> Axes:
     means = table.mean("run") if "run" in table.dims else table.sel(statistic="mean", drop=True)
     ax, kept = axes(ax), means.notnull().any("stepsize").values.ravel()
     for position, (mean, alpha) in enumerate(zip(means, result._study.stepsizes.constants, strict=True)):
-        style = stepsize_style(alpha, position) | {"linestyle": ""}
+        style: dict[str, Any] = stepsize_style(alpha, position) | {"linestyle": ""}
         ax.plot(mean.values.ravel()[kept], label=plain(mean.stepsize.item()), **style)
     label_entries(ax, means[0], kept)
     ax.set_ylabel(str(table.name).replace("_", " "))
@@ -36,7 +36,9 @@ def values(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def intervals(found: Intervals, ax: Axes | None = None, *, truth: xr.DataArray | None = None, **where: Any) -> Axes:
-    """Intervals, hollow and grey where they are not reliable. `where` chooses labels; the first run and stepsize by default.
+    """Intervals, hollow and grey where they are not reliable.
+
+    `where` chooses by label, such as `state=3`. The first run and stepsize are the default.
 
     >>> import jaxq
     >>> mdp = jaxq.envs.gridworld_1x3()

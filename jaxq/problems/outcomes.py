@@ -1,7 +1,7 @@
 """From outcomes in any order to an MDP. Every reader and built-in problem comes through here."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,14 +35,18 @@ class Outcomes(NamedTuple):
     def take(self, rows: NDArray) -> "Outcomes":
         if rows.dtype == bool and rows.all():
             return self
-        return self._make([*(column[rows] for column in self.columns), self.states, self.actions])
+        return self.with_columns(column[rows] for column in self.columns)
 
     def plus(self, pair: NDArray, probability: Any, successor: Any, reward: Any, terminated: Any) -> "Outcomes":
         if not len(pair):
             return self
         added = np.broadcast_arrays(pair, probability, successor, reward, terminated)
         joined = (np.concatenate(parts) for parts in zip(self.columns, added, strict=True))
-        return self._make([*joined, self.states, self.actions])
+        return self.with_columns(joined)
+
+    def with_columns(self, columns: Iterable[NDArray]) -> "Outcomes":
+        pair, probability, successor, reward, terminated = columns
+        return Outcomes(pair, probability, successor, reward, terminated, self.states, self.actions)
 
 
 def from_rows(rows: list[tuple], n_states: int, n_actions: int) -> Outcomes:
@@ -152,6 +156,5 @@ def start_distribution(start: Any, states: pd.Index) -> NDArray[np.float64]:
             return checks.numbers(start, "start")
         start = {np.asarray(start).item(): 1}
     weights = dict(start.items())
-    return np.bincount(
-        positions(weights, states, "start"), checks.numbers(list(weights.values()), "start"), len(states)
-    )
+    places = positions(weights, states, "start")
+    return np.bincount(places, checks.numbers(list(weights.values()), "start"), len(states)).astype(np.float64)

@@ -35,7 +35,7 @@ COLUMNS = {"state": "from_state", "action": "taken_action"}  # the root has dime
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     study = result._study
-    settings = {name: getattr(study, name) for name in SETTINGS} | {
+    settings: dict[str, Any] = {name: getattr(study, name) for name in SETTINGS} | {
         "engine": result.engine,
         "labels": study.stepsizes.labels.tolist(),
         "stepsizes": [
@@ -165,6 +165,8 @@ def assembled(groups: dict[str, xr.Dataset], settings: dict[str, Any]) -> Result
     items = [
         PowerLaw(**item) if isinstance(item, dict) else item or stand_in("stepsizes") for item in settings["stepsizes"]
     ]
+    plain: dict[str, Any] = {name: settings[name] for name in SETTINGS}
+    plain |= {name: tuple(plain[name]) for name in ("at", "record")}
     study = Study(
         source=source,
         stepsizes=Stepsizes(tuple(items), label_index(settings["labels"])),
@@ -174,7 +176,7 @@ def assembled(groups: dict[str, xr.Dataset], settings: dict[str, Any]) -> Result
         target=arrays.get("target"),
         rule=rule,
         test_function=stand_in("test_function") if settings["test_function"] == "own" else settings["test_function"],
-        **{name: settings[name] for name in SETTINGS} | {name: tuple(settings[name]) for name in ("at", "record")},
+        **plain,
     )
     root = groups["/"]
     state = {} if study.reduce else {str(name): root[name].values for name in root if str(name).endswith("_at")}
@@ -189,5 +191,5 @@ def problem_from(groups: dict[str, xr.Dataset], settings: dict[str, Any]) -> MDP
     held |= {"states": group.states.values, "actions": group.actions.values, "name": described["name"]}
     if "log" in groups:
         return Log(**{name: held.pop(stored) for name, stored in COLUMNS.items()}, **held)
-    drawing = {name: described[name] and tuple(described[name]) for name in ("grid", "directions")}
-    return MDP(**held, **drawing, gamma=settings["gamma"])
+    held |= {name: described[name] and tuple(described[name]) for name in ("grid", "directions")}
+    return MDP(**held, gamma=settings["gamma"])

@@ -21,8 +21,9 @@ def unchanged(q0: Array) -> Array:
 
 
 def q_update(q: Table, t: Transition, alpha: Array) -> Table:
+    """This and `td_update` also take several stepsizes at once, along a last axis."""
     pair = t.state, t.action
-    return add_at(q, pair, alpha * (t.reward - take(q, pair) + t.discount * take(q, t.next_state).max()))
+    return add_at(q, pair, alpha * (t.reward - take(q, pair) + t.discount * take(q, t.next_state).max(0)))
 
 
 def td_update(v: Array, t: Transition, alpha: Array) -> Array:

@@ -15,7 +15,7 @@ FEWEST_RUNS_BYTES = 2**30
 
 
 def wave_size(study: Study, engine: Engine) -> int:
-    """Equal waves, divisible among the devices. Refuses a study that does not fit in memory."""
+    """Equal waves, divisible among devices and threads. Refuses a study that does not fit in memory."""
     runs, devices, each = len(study.runs), len(engine.devices), engine.bytes_per_run
     state = sum(one.size * one.itemsize for one in templates(study).values())
     shown = 8 * len(study.stepsizes) * study.q0.size * (len(recorded(study)) + 1)
@@ -24,7 +24,9 @@ def wave_size(study: Study, engine: Engine) -> int:
     if study.reduce:
         most = min(most, REDUCED_WAVE_BYTES // (state + shown))
     most = devices * max(1, most, min(FEWEST_RUNS, FEWEST_RUNS_BYTES // (each + state)))
-    size = devices * math.ceil(runs / math.ceil(runs / most) / devices)
+    engine.threads = min(engine.threads, most)
+    ways = devices * engine.threads
+    size = ways * math.ceil(runs / math.ceil(runs / most) / ways)
     needed = (state + shown) * (5 * size + 8 if study.reduce else runs) + 2 * each * size
     remedy = "Record fewer steps in at=, or fewer stepsizes a call."
     if not study.reduce:

@@ -57,7 +57,7 @@ class Chain:
         """A (state, pair) matrix with each pair's weight in its own state's row."""
         return sparse.csr_array((weights, (self.state, np.arange(self.n_pairs))), shape=(self.n_states, self.n_pairs))
 
-    def rows(self, values: NDArray[np.float64], fill: float = -np.inf) -> NDArray[np.float64]:
+    def rows(self, values: NDArray[Any], fill: float = -np.inf) -> NDArray[np.float64]:
         """One value for each pair as (state, action), with `fill` for unavailable actions."""
         table = np.full(self.live.shape, fill, dtype=float)
         table[self.live] = values

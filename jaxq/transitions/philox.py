@@ -9,11 +9,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, config, lax
+from jax import Array, dtypes, lax
 from jax.typing import ArrayLike
 from jaxtyping import UInt32
 from numpy.typing import NDArray
 
+ROUNDS = 10
 MULTIPLIERS = np.uint32(0xD2511F53), np.uint32(0xCD9E8D57)
 KEY_INCREMENTS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
 
@@ -29,17 +30,15 @@ def seed_words(seed: int) -> NDArray[np.uint32]:
     return np.array([seed & 0xFFFFFFFF, seed >> 32], dtype=np.uint32)
 
 
-def rounds(key: Any, words: Any) -> tuple[Any, ...]:
-    (k0, k1), (x0, x1, x2, x3) = key, words
-    for _ in range(10):
-        high0, high1 = high_product(x0, MULTIPLIERS[0]), high_product(x2, MULTIPLIERS[1])
-        x0, x1, x2, x3 = high1 ^ x1 ^ k0, x2 * MULTIPLIERS[1], high0 ^ x3 ^ k1, x0 * MULTIPLIERS[0]
-        k0, k1 = k0 + KEY_INCREMENTS[0], k1 + KEY_INCREMENTS[1]
-    return x0, x1, x2, x3
+def one_round(_: Any, state: tuple[Any, ...]) -> tuple[Any, ...]:
+    k0, k1, x0, x1, x2, x3 = state
+    high0, high1 = high_product(x0, MULTIPLIERS[0]), high_product(x2, MULTIPLIERS[1])
+    words = high1 ^ x1 ^ k0, x2 * MULTIPLIERS[1], high0 ^ x3 ^ k1, x0 * MULTIPLIERS[0]
+    return k0 + KEY_INCREMENTS[0], k1 + KEY_INCREMENTS[1], *words
 
 
 def high_product(x: Any, factor: np.uint32) -> Any:
-    if isinstance(x, np.ndarray) or config.jax_enable_x64:  # JAX 0.10 cannot shard mulhi
+    if isinstance(x, np.ndarray) or dtypes.canonicalize_dtype(np.uint64) == np.uint64:  # JAX 0.10 cannot shard mulhi
         return (x.astype(np.uint64) * factor >> 32).astype(np.uint32)
     return lax.mulhi(x, jnp.full_like(x, factor))
 
@@ -47,14 +46,18 @@ def high_product(x: Any, factor: np.uint32) -> Any:
 def philox(key: UInt32[ArrayLike, "2"], *counter: ArrayLike) -> UInt32[Array, "4 ..."]:
     """The four output words for four counter words, which broadcast together."""
     words = jnp.broadcast_arrays(*(jnp.asarray(word).astype(jnp.uint32) for word in counter))
-    return jnp.stack(rounds(jnp.asarray(key), words))
+    # Fully unrolled, XLA would run all ten rounds afresh for each of the four words.
+    return jnp.stack(lax.fori_loop(0, ROUNDS, one_round, (*jnp.asarray(key), *words), unroll=5)[2:])
 
 
 def first_state_bits(seed: int, runs: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """The first word of each run's FIRST_STATE stream, in NumPy, so that starting a study compiles nothing."""
     zeros = np.zeros_like(runs)
     words = zeros, zeros, runs, zeros + int(Stream.FIRST_STATE)
-    return rounds(seed_words(seed)[:, None], words)[0]
+    state = (*seed_words(seed)[:, None], *words)
+    for i in range(ROUNDS):
+        state = one_round(i, state)
+    return state[2]
 
 
 def block_bits(key: ArrayLike, run: ArrayLike, stream: Stream, block: ArrayLike) -> UInt32[Array, "4 ..."]:

@@ -126,7 +126,7 @@ def test_npz_files(tmp_path):
     np.savez(path, kernel=moves, pay=moves * [[[0, 4]], [[0, 0]]], first=[1, 0])
     mdp = jaxq.read_mdp(path, 1, P="kernel", R="pay", start="first")
     assert jaxq.solve(mdp).v.values @ mdp.start == 2
-    with pytest.raises(ValueError, match="holds kernel, pay, first. Say which is P"):
+    with pytest.raises(ValueError, match=r"holds kernel, pay, first\. Say which is P"):
         jaxq.read_mdp(path, 1)
     np.savez(path, P=np.array([{}]), R=[0])
     with pytest.raises(ValueError, match="pickled"):

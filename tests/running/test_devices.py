@@ -32,7 +32,9 @@ def test_two_processes_give_the_same_bits(on_one_device):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    join = "import sys, jax\njax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])\n"
+    join = (
+        "import sys, jax\n_, at, i = sys.argv\njax.distributed.initialize(at, 2, int(i), coordinator_bind_address=at)"
+    )
     processes = [
         start_python(join + STUDIES, address, i, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2") for i in range(2)
     ]
