@@ -1,5 +1,6 @@
 """The state of some runs, and the tables that are read from it."""
 
+from bisect import bisect_left, bisect_right
 from typing import Any
 
 import jax
@@ -74,7 +75,8 @@ def note(study: Study, state: Arrays, step: int) -> bool:
         # A moment that restarts here keeps the tail average the same to the bit, whatever else is recorded.
         state["base"][...] = step * state[ESTIMATE] - state["moment"]
         state["moment"][...] = 0
-    for place, chosen in enumerate(study.at):
+    for place in sorted({*places(study.at, step, step), *places(study.at, 2 * step, 2 * step + 1)}):
+        chosen = study.at[place]
         if "tail_average" in study.record and chosen // 2 == step:
             state["tail_average_at"][:, :, place] = running_sum(study, state, step)
         if chosen == step:
@@ -87,6 +89,10 @@ def note(study: Study, state: Arrays, step: int) -> bool:
                     values = current(study, state, step, name)
                 state[f"{name}_at"][:, :, place] = masked(study, values, lost)
     return folds
+
+
+def places(at: tuple[int, ...], first: int, last: int) -> range:
+    return range(bisect_left(at, first), bisect_right(at, last))
 
 
 def running_sum(study: Study, state: Arrays, step: int) -> NDArray[np.float64]:

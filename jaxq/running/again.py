@@ -55,11 +55,12 @@ def extend(
         most = held if isinstance(study.source, Log) else held + MAX_RUN + 1 - first
         added = whole(runs, "runs, the new total,", held, most) - held
         study = replace(study, runs=np.append(study.runs, np.arange(first, first + added, dtype=np.uint32)))
+    engine = "scan" if result.engine == "scan" else "auto"
     if study.reduce and study.steps > old.steps:
-        return execute(study, result.engine, progress, checkpoint)
+        return execute(study, engine, progress, checkpoint)
     if not result._work.fits(study):
         raise ValueError("This result's stored state does not fit its rule. Pass the rule that made it, or rerun it.")
-    return execute(study, result.engine, progress, checkpoint, result._work.copy())
+    return execute(study, engine, progress, checkpoint, result._work.copy())
 
 
 def rerun(

@@ -4,7 +4,7 @@ import math
 
 from ..engines.engine import Engine
 from ..recording.sums import recorded, templates
-from ..studies.memory import require_memory
+from ..studies.memory import RECORD_LESS, require_memory
 from ..studies.study import Study
 
 CPU_WAVE_BYTES = 2**25  # small enough to stay in the last cache
@@ -28,8 +28,6 @@ def wave_size(study: Study, engine: Engine) -> int:
     ways = devices * engine.threads
     size = ways * math.ceil(runs / math.ceil(runs / most) / ways)
     needed = (state + shown) * (5 * size + 8 if study.reduce else runs) + 2 * each * size
-    remedy = "Record fewer steps in at=, or fewer stepsizes a call."
-    if not study.reduce:
-        remedy = 'Keep only a mean and a spread over runs with reduce=True, or record less with record=["last"] or at=.'
+    remedy = "Record fewer steps in at=, or fewer stepsizes a call." if study.reduce else RECORD_LESS
     require_memory(needed, f"Recording {runs:,} runs at {len(study.stepsizes):,} stepsizes", remedy)
     return size

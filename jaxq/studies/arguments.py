@@ -1,7 +1,9 @@
 """From the arguments that users give to a Study, or to an error that names the cause and the remedy."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,12 @@ from ..problems.solve import solve
 from ..rules.rule import TABLE, Rule
 from ..rules.tabular import Q_LEARNING
 from ..stepsizes.table import as_stepsizes
-from .memory import require_memory
+from .memory import RECORD_LESS, require_memory
 from .study import RECORDS, SUP_ERROR, Study, estimate_coords
 
 MAX_STEPS = 2**53  # a step's age is a float64
 MAX_RUN = 2**32 - 1
+MAX_CHOSEN = 10**6
 
 
 def make_study(
@@ -50,13 +53,13 @@ def make_study(
         gamma=checks.discount(gamma),
         stepsizes=as_stepsizes(stepsizes),
         steps=steps,
-        runs=run_numbers(runs),
+        runs=run_numbers(runs, 4 if reduce else 16 * math.prod(rule.shape(source.shape))),
         seed=whole(seed, "seed", 0, 2**64 - 1),
         burn_in=steps // 2 if burn_in is None else whole(burn_in, "burn_in", 0, steps - 1),
         q0=as_estimate(q0, "q0", source, rule),
         behaviour=None if behaviour is None or isinstance(source, Log) else behaviour_table(source, behaviour),
         rule=rule,
-        at=tuple(sorted({whole(step, "A step in at", 0, steps) for step in listed(at)})),
+        at=chosen_steps(at, steps),
         record=records(record, test_function),
         test_function=test_function,
         target=None,
@@ -83,10 +86,19 @@ def listed(values: Any) -> Iterable[Any]:
     return values if many else () if values is None else (values,)
 
 
-def run_numbers(runs: Any) -> NDArray[np.uint32]:
+def chosen_steps(at: Any, steps: int) -> tuple[int, ...]:
+    chosen = list(islice(listed(at), MAX_CHOSEN + 1))
+    if len(chosen) > MAX_CHOSEN:
+        raise ValueError(
+            f"at has more than {MAX_CHOSEN:,} steps. Choose fewer, or scan over jaxq.step to keep every iterate."
+        )
+    return tuple(sorted({whole(step, "A step in at", 0, steps) for step in chosen}))
+
+
+def run_numbers(runs: Any, bytes_each: int) -> NDArray[np.uint32]:
     if listed(runs) is not runs:
         count = whole(runs, "runs", 1, MAX_RUN + 1)
-        require_memory(8 * count, f"Numbering {count:,} runs", "Use fewer runs, or split them over several calls.")
+        require_memory(bytes_each * count, f"Recording {count:,} runs", RECORD_LESS)
         return np.arange(count, dtype=np.uint32)
     numbers = checks.codes(runs, MAX_RUN + 1, "runs")
     if numbers.ndim != 1 or not numbers.size or len(np.unique(numbers)) < numbers.size:

@@ -6,6 +6,7 @@ import psutil
 
 CONTAINER_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
 ALWAYS_FITS = 2**26
+RECORD_LESS = 'Keep only a mean and a spread over runs with reduce=True, or record less with record=["last"] or at=.'
 
 
 def free_memory() -> int:

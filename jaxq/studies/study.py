@@ -82,7 +82,7 @@ class Study:
             return np.ones(self.shape, bool)
         return self.visitable if self.rule.dims == TABLE else np.asarray(self.visitable.any(1))
 
-    @property
+    @cached_property
     def sums_from_start(self) -> bool:
         """Whether anything recorded needs the iterates before the burn-in."""
         early_window = "tail_average" in self.record and any(step // 2 < self.burn_in for step in self.at)
