@@ -18,6 +18,8 @@ from ..rules.rule import TABLE
 from ..running.again import study_of
 from ..studies.arguments import as_estimate
 
+__all__ = ["average_histogram", "bias_curve", "error_curves", "normal_distance", "partial_sum_paths", "sum_density"]
+
 BAND = (0.1, 0.9)
 
 
