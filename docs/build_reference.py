@@ -16,7 +16,9 @@ PAGE = Path(__file__).with_name("reference.md")
 
 def signature(item: Any) -> str:
     """Without annotations, whose text depends on the versions of Python and NumPy."""
-    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(item).parameters.values() if p.name != "self"]
+    parameters = [
+        p.replace(annotation=p.empty) for p in inspect.signature(item).parameters.values() if p.name != "self"
+    ]
     return str(inspect.Signature(parameters))
 
 

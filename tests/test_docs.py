@@ -6,7 +6,9 @@ import pytest
 from tests.support import ROOT
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-EXAMPLES = {name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for name, page in PAGES.items()}
+EXAMPLES = {
+    name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for name, page in PAGES.items()
+}
 
 
 @pytest.mark.slow
