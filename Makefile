@@ -60,7 +60,7 @@ $(VENV)/.pinned: $(PINS)
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'jaxq needs Python 3.11 or newer: set PYTHON=.')"
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) -m pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
-	$(RUN) -m uv pip install --quiet --python $(RUN) -r $(PINS)
+	$(RUN) -m uv pip install --quiet --compile-bytecode --python $(RUN) -r $(PINS)
 	touch $@
 
 $(VENV)/.built: $(VENV)/.pinned pyproject.toml CMakeLists.txt $(wildcard jaxq/native/*)

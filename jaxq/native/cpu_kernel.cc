@@ -15,36 +15,48 @@ constexpr int kBundle = 4;        // each step waits for the one before, so inde
 struct Tile {
   u64 run, step;  // the first of each
   int count;
+  u32 bits[kBundle][kRow];  // from the start of the block that holds `step`
   u32 drawn[kBundle][kRow];
 };
 
+// Kept out of line, with every loop over runs unrolled, so that the cursors stay in registers.
 template <int kRuns, bool kRestarts>
-void walk_tile(const Job& job, Tile& tile) {
+__attribute__((noinline)) void walk_tile(const Job& job, Tile& tile) {
   Walk walk = job.walk;
   walk.restarts = kRestarts;
-  const int skip = tile.step % 4, count = tile.count;
-  u32 bits[kRuns][kRow], cursor[kRuns];
-  for (int w = 0; w < kRuns; w++) {
-    fill_bits(walk.seed, job.runs[tile.run + w], tile.step / 4, (skip + count + 3) / 4, bits[w]);
-    cursor[w] = job.cursors[tile.run + w];
-  }
-  for (long k = 0; k < count; k++) {
+  const int skip = tile.step % 4;
+  u32 cursor[kRuns];
+#pragma GCC unroll 8
+  for (int w = 0; w < kRuns; w++) cursor[w] = job.cursors[tile.run + w];
+  for (long k = 0, count = tile.count; k < count; k++) {
 #pragma GCC unroll 8
     for (int w = 0; w < kRuns; w++)
-      tile.drawn[w][k] = move(walk, job.runs[tile.run + w], tile.step + k, cursor[w], bits[w][skip + k]);
+      tile.drawn[w][k] = move(walk, job.runs[tile.run + w], tile.step + k, cursor[w], tile.bits[w][skip + k]);
   }
+#pragma GCC unroll 8
   for (int w = 0; w < kRuns; w++) job.cursors[tile.run + w] = cursor[w];
+}
+
+// A lone run has no others to interleave with, so its walk overlaps its own first group of updates.
+template <int kRuns>
+bool walks_while_learning(const Job& job) {
+  return kRuns == 1 && !job.replay && !job.counts && !job.walk.restarts;
 }
 
 template <int kRuns>
 void draw_tile(const Job& job, Tile& tile) {
-  if (!job.replay) return job.walk.restarts ? walk_tile<kRuns, true>(job, tile) : walk_tile<kRuns, false>(job, tile);
-  for (int w = 0; w < kRuns; w++)
-    for (int k = 0; k < tile.count; k++) tile.drawn[w][k] = tile.step + k;
+  for (int w = 0; w < kRuns; w++) {
+    if (job.replay)
+      for (int k = 0, count = tile.count; k < count; k++) tile.drawn[w][k] = tile.step + k;
+    else
+      fill_bits(job.walk.seed, job.runs[tile.run + w], tile.step / 4, (tile.step % 4 + tile.count + 3) / 4, tile.bits[w]);
+  }
+  if (job.replay || walks_while_learning<kRuns>(job)) return;
+  job.walk.restarts ? walk_tile<kRuns, true>(job, tile) : walk_tile<kRuns, false>(job, tile);
 }
 
 template <int kRuns>
-void count_tile(const Job& job, const Tile& tile, u32) {
+void count_tile(const Job& job, Tile& tile, u32) {
   double* counts = job.counts + tile.run * job.slots;
   for (int k = 0; k < tile.count; k++)
     for (int w = 0; w < kRuns; w++) counts[w * job.slots + tile.drawn[w][k]] += 1;
@@ -52,7 +64,7 @@ void count_tile(const Job& job, const Tile& tile, u32) {
 
 // kPlain fixes, at compile time, a table with nothing but averaging on it. kActions is 0 for any number.
 template <class Value, int kRuns, int kActions, bool kPlain, bool kAveraging>
-void learn_tile(const Job& job, const Tile& tile, u32 group) {
+void learn_tile(const Job& job, Tile& tile, u32 group) {
   using Sum = decltype(widen(Value{}));
   constexpr bool kSingle = sizeof(Sum) != sizeof(Value);
   const Problem problem = {kActions ? kActions : job.actions, job.entries, kPlain ? 0 : job.features, kAveraging,
@@ -76,9 +88,14 @@ void learn_tile(const Job& job, const Tile& tile, u32 group) {
   const u64 elapsed = tile.step - job.clock.first, rate_stride = job.rate_stride;
   const double* rate = job.rates + (job.clock.rate_row + elapsed) * rate_stride + group * job.lanes;
   const Outcome* outcomes = job.outcomes;
+  const bool walking = walks_while_learning<kRuns>(job) && group == 0;
+  const Slot* slots = job.walk.slots;
+  const u32* bits = tile.bits[0] + tile.step % 4;
+  u32 cursor = job.cursors[tile.run];
   double age = job.clock.age + elapsed;
   for (long k = 0, count = tile.count; k < count; k++, rate += rate_stride, age++) {
     const Sum alpha = *reinterpret_cast<const Sum*>(rate);
+    if (walking) tile.drawn[0][k] = draw(slots, cursor, bits[k]);
 #pragma GCC unroll 8
     for (int w = 0; w < kRuns; w++) {
       const Outcome outcome = outcomes[tile.drawn[w][k]];
@@ -89,6 +106,7 @@ void learn_tile(const Job& job, const Tile& tile, u32 group) {
     }
   }
 
+  if (walking) job.cursors[tile.run] = cursor;
   if constexpr (!kPlain) {
     for (int w = 0; w < kRuns; w++) {
       Value* sums = reinterpret_cast<Value*>(job.error_sum) + 2 * ((tile.run + w) * job.groups + group);
@@ -97,7 +115,7 @@ void learn_tile(const Job& job, const Tile& tile, u32 group) {
   }
 }
 
-using Consumer = void (*)(const Job&, const Tile&, u32 group);
+using Consumer = void (*)(const Job&, Tile&, u32 group);
 
 template <class Value, int kRuns, bool kPlain, bool kAveraging>
 Consumer for_actions(const Job& job) {
