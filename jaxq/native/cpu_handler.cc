@@ -14,24 +14,30 @@ namespace ffi = xla::ffi;
 namespace jaxq {
 namespace {
 
-using Advance = void (*)(const Job&, u64, u64);
+struct Kernel {
+  void (*advance)(const Job&, u64, u64);
+  FillBits* fill_bits;
+};
 
-Advance best_kernel() {
+// The environment variables let tests reach the narrower builds.
+Kernel best_kernel() {
 #ifdef JAXQ_HAS_AVX2
   const bool capable = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  if (capable && !std::getenv("JAXQ_NO_AVX2")) return advance_avx2;
+  const bool wide = __builtin_cpu_supports("avx512f") && !std::getenv("JAXQ_NO_AVX512");
+  if (capable && !std::getenv("JAXQ_NO_AVX2")) return {advance_avx2, wide ? fill_bits_avx512 : fill_bits_avx2};
 #endif
-  return advance_baseline;
+  return {advance_baseline, fill_bits_baseline};
 }
 
-void run_in_parallel(ffi::ThreadPool pool, const Job& job, u64 runs) {
-  static const Advance advance = best_kernel();
+void run_in_parallel(ffi::ThreadPool pool, Job job, u64 runs) {
+  static const Kernel kernel = best_kernel();
+  job.fill_bits = kernel.fill_bits;
   constexpr u64 kWorthWaking = 1 << 14;  // steps in all
   const u64 threads = runs * job.clock.count < kWorthWaking ? 1 : std::clamp<u64>(pool.num_threads(), 1, runs);
-  if (threads == 1) return advance(job, 0, runs);
+  if (threads == 1) return kernel.advance(job, 0, runs);
 
   // Many small shares keep a slow core from holding the others up; 16 runs keep cursors on their own cache line.
-  const u64 share = runs >= 128 * threads ? 16 : runs >= 4 * threads ? 4 : 1;
+  const u64 share = runs >= 128 * threads ? 16 : runs >= 32 * threads ? 8 : runs >= 4 * threads ? 4 : 1;
   struct Progress {
     std::atomic<u64> next{0}, done{0};
   };
@@ -40,7 +46,7 @@ void run_in_parallel(ffi::ThreadPool pool, const Job& job, u64 runs) {
   const auto work = [progress, &job, runs, share] {
     for (u64 begin; (begin = progress->next.fetch_add(share)) < runs;) {
       const u64 end = std::min(begin + share, runs);
-      advance(job, begin, end);
+      kernel.advance(job, begin, end);
       progress->done += end - begin;
     }
   };

@@ -5,8 +5,14 @@
 
 namespace jaxq {
 
+// Writes the words of `blocks` blocks from `first`, and may write those of kSpareBlocks more.
+using FillBits = void(u64 seed, u32 run, u64 first, int blocks, u32* bits);
+FillBits fill_bits_baseline, fill_bits_avx2, fill_bits_avx512;
+constexpr int kSpareBlocks = 7;
+
 // Tables are (run, group, entry, lane): a group is as many stepsizes as fill the lanes.
 struct Job {
+  FillBits* fill_bits;
   Walk walk;
   Clock clock;
   const u32* runs;

@@ -10,13 +10,15 @@ namespace {
 
 constexpr int kTile = 1024;
 constexpr int kRow = kTile + 48;  // room for whole blocks of bits, and rows that do not share cache sets
-constexpr int kBundle = 4;        // each step waits for the one before, so independent runs are interleaved
+static_assert(kRow >= kTile + 4 * (1 + kSpareBlocks));
+// Each step waits for the one before, so independent runs are interleaved. Learners need room in the cache.
+constexpr int kWalkers = 8, kLearners = 4;
 
 struct Tile {
   u64 run, step;  // the first of each
   int count;
-  u32 bits[kBundle][kRow];  // from the start of the block that holds `step`
-  u32 drawn[kBundle][kRow];
+  u32 bits[kWalkers][kRow];  // from the start of the block that holds `step`
+  u32 drawn[kWalkers][kRow];
 };
 
 // Kept out of line, with every loop over runs unrolled, so that the cursors stay in registers.
@@ -45,33 +47,34 @@ bool walks_while_learning(const Job& job) {
 
 template <int kRuns>
 void draw_tile(const Job& job, Tile& tile) {
+  const int blocks = (tile.step % 4 + tile.count + 3) / 4;
   for (int w = 0; w < kRuns; w++) {
     if (job.replay)
       for (int k = 0, count = tile.count; k < count; k++) tile.drawn[w][k] = tile.step + k;
     else
-      fill_bits(job.walk.seed, job.runs[tile.run + w], tile.step / 4, (tile.step % 4 + tile.count + 3) / 4, tile.bits[w]);
+      job.fill_bits(job.walk.seed, job.runs[tile.run + w], tile.step / 4, blocks, tile.bits[w]);
   }
   if (job.replay || walks_while_learning<kRuns>(job)) return;
   job.walk.restarts ? walk_tile<kRuns, true>(job, tile) : walk_tile<kRuns, false>(job, tile);
 }
 
 template <int kRuns>
-void count_tile(const Job& job, Tile& tile, u32) {
-  double* counts = job.counts + tile.run * job.slots;
+void count_tile(const Job& job, Tile& tile, int row, u32) {
+  double* counts = job.counts + (tile.run + row) * job.slots;
   for (int k = 0; k < tile.count; k++)
-    for (int w = 0; w < kRuns; w++) counts[w * job.slots + tile.drawn[w][k]] += 1;
+    for (int w = 0; w < kRuns; w++) counts[w * job.slots + tile.drawn[row + w][k]] += 1;
 }
 
 // kPlain fixes, at compile time, a table with nothing but averaging on it. kActions is 0 for any number.
 template <class Value, int kRuns, int kActions, bool kPlain, bool kAveraging>
-void learn_tile(const Job& job, Tile& tile, u32 group) {
+void learn_tile(const Job& job, Tile& tile, int row, u32 group) {
   using Sum = decltype(widen(Value{}));
   constexpr bool kSingle = sizeof(Sum) != sizeof(Value);
   const Problem problem = {kActions ? kActions : job.actions, job.entries, kPlain ? 0 : job.features, kAveraging,
                            !kPlain && job.by_visits, !kPlain && job.tracks_error, job.gamma, job.phi, job.target};
   Learner<Value, Sum, 1> learners[kRuns] = {};
   for (int w = 0; w < kRuns; w++) {
-    const u64 index = (tile.run + w) * job.groups + group;
+    const u64 index = (tile.run + row + w) * job.groups + group;
     auto& learner = learners[w];
     learner.q = static_cast<Value*>(job.q) + index * job.entries;
     learner.moment = reinterpret_cast<Sum*>(job.moment) + index * job.entries;
@@ -88,6 +91,7 @@ void learn_tile(const Job& job, Tile& tile, u32 group) {
   const u64 elapsed = tile.step - job.clock.first, rate_stride = job.rate_stride;
   const double* rate = job.rates + (job.clock.rate_row + elapsed) * rate_stride + group * job.lanes;
   const Outcome* outcomes = job.outcomes;
+  const auto* drawn = tile.drawn + row;
   const bool walking = walks_while_learning<kRuns>(job) && group == 0;
   const Slot* slots = job.walk.slots;
   const u32* bits = tile.bits[0] + tile.step % 4;
@@ -98,7 +102,7 @@ void learn_tile(const Job& job, Tile& tile, u32 group) {
     if (walking) tile.drawn[0][k] = draw(slots, cursor, bits[k]);
 #pragma GCC unroll 8
     for (int w = 0; w < kRuns; w++) {
-      const Outcome outcome = outcomes[tile.drawn[w][k]];
+      const Outcome outcome = outcomes[drawn[w][k]];
       if constexpr (kSingle)
         learn_tabular<float>(problem, learners[w], outcome, __builtin_convertvector(alpha, Value), age);
       else
@@ -109,13 +113,14 @@ void learn_tile(const Job& job, Tile& tile, u32 group) {
   if (walking) job.cursors[tile.run] = cursor;
   if constexpr (!kPlain) {
     for (int w = 0; w < kRuns; w++) {
-      Value* sums = reinterpret_cast<Value*>(job.error_sum) + 2 * ((tile.run + w) * job.groups + group);
+      Value* sums = reinterpret_cast<Value*>(job.error_sum) + 2 * ((tile.run + row + w) * job.groups + group);
       sums[0] = learners[w].error, sums[1] = learners[w].error_sum;
     }
   }
 }
 
-using Consumer = void (*)(const Job&, Tile&, u32 group);
+// Takes the tile's runs from `row` on, at one group of stepsizes.
+using Consumer = void (*)(const Job&, Tile&, int row, u32 group);
 
 template <class Value, int kRuns, bool kPlain, bool kAveraging>
 Consumer for_actions(const Job& job) {
@@ -145,21 +150,24 @@ Consumer consumer(const Job& job) {
 
 template <int kRuns>
 void advance(const Job& job, u64 run) {
-  const Consumer consume = consumer<kRuns>(job);
+  constexpr int kTogether = kRuns < kLearners ? kRuns : kLearners;
+  const Consumer consume = consumer<kTogether>(job);
   const u64 end = job.clock.first + job.clock.count;
   Tile tile;
   tile.run = run;
   for (tile.step = job.clock.first; tile.step < end; tile.step += kTile) {
     tile.count = end - tile.step < kTile ? end - tile.step : kTile;
     draw_tile<kRuns>(job, tile);
-    for (u32 group = 0; group < job.groups; group++) consume(job, tile, group);
+    for (int row = 0; row < kRuns; row += kTogether)
+      for (u32 group = 0; group < job.groups; group++) consume(job, tile, row, group);
   }
 }
 
 }  // namespace
 
 void JAXQ_ADVANCE(const Job& job, u64 begin, u64 end) {
-  for (; begin + kBundle <= end; begin += kBundle) advance<kBundle>(job, begin);
+  for (; begin + kWalkers <= end; begin += kWalkers) advance<kWalkers>(job, begin);
+  for (; begin + kLearners <= end; begin += kLearners) advance<kLearners>(job, begin);
   for (; begin < end; begin++) advance<1>(job, begin);
 }
 

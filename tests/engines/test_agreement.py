@@ -87,15 +87,16 @@ def test_own_test_function_runs_on_scan_and_matches_the_built_in():
 
 
 @pytest.mark.slow
-def test_the_kernel_without_avx2_agrees():
+@pytest.mark.parametrize("switch", ["JAXQ_NO_AVX2", "JAXQ_NO_AVX512"])
+def test_narrower_instruction_sets_agree(switch):
     code = """
 import jaxq
 from tests.support import *
 for width in (1, 2, 3):
-    assert_close(*(jaxq.simulate(awkward_mdp(0), [0.1, 0.2, 0.4][:width], 2000, 5, engine=e) for e in ENGINES))
+    assert_close(*(jaxq.simulate(awkward_mdp(0), [0.1, 0.2, 0.4][:width], 2000, 13, engine=e) for e in ENGINES))
 print("agree")
 """
-    assert "agree" in run_python(code, JAXQ_NO_AVX2="1", JAX_PLATFORMS="cpu")
+    assert "agree" in run_python(code, JAX_PLATFORMS="cpu", **{switch: "1"})
 
 
 @pytest.mark.slow
