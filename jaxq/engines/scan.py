@@ -119,7 +119,10 @@ class ScanEngine(Engine):
     def __init__(self, study: Study, devices: Sequence[jax.Device]) -> None:
         super().__init__(study, devices)
         learner = jax.eval_shape(study.rule.start, study.q0, study.available)
-        check_functions(study, learner)
+        if study.rule.update not in WIDE_UPDATES:
+            check_rule(study, learner)
+        if callable(study.test_function):
+            check_test_function(study.test_function, estimate_of(learner))
         leaves, self.structure = jax.tree.flatten(learner)
         self.leaves, self.axis = len(leaves), -1 if study.rule.update in WIDE_UPDATES else 1
         if len(devices) == 1 and devices[0].platform == "cpu":  # XLA runs a loop of small steps on one core
@@ -145,7 +148,7 @@ class ScanEngine(Engine):
         }
 
 
-def check_functions(study: Study, learner: Any) -> None:
+def check_rule(study: Study, learner: Any) -> None:
     """Trace the user's functions once, so that a mistake is reported in their terms and not a loop's."""
     rule, estimate = study.rule, estimate_of(learner)
     if getattr(estimate, "shape", None) != study.shape or estimate.dtype != np.float64:
@@ -165,12 +168,12 @@ def check_functions(study: Study, learner: Any) -> None:
             f"update of {rule.name} is given {described(learner)} and returns {after}. It must return the new state, "
             "with the same structure, shapes and types."
         )
-    if callable(study.test_function):
-        try:
-            shape = jax.eval_shape(lambda q: jnp.asarray(study.test_function(q)), estimate).shape  # type: ignore[operator,misc]
-        except TypeError as error:
-            raise ValueError(
-                f'JAX cannot trace test_function. Write it with jax.numpy, or use "{SUP_ERROR}".'
-            ) from error
-        if shape:
-            raise ValueError(f"test_function gives an array of shape {shape}. It must give one number.")
+
+
+def check_test_function(function: Callable[[Array], Array], estimate: Any) -> None:
+    try:
+        shape = jax.eval_shape(lambda q: jnp.asarray(function(q)), estimate).shape
+    except TypeError as error:
+        raise ValueError(f'JAX cannot trace test_function. Write it with jax.numpy, or use "{SUP_ERROR}".') from error
+    if shape:
+        raise ValueError(f"test_function gives an array of shape {shape}. It must give one number.")
