@@ -111,4 +111,4 @@ def checksum(path: Path) -> str:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path, engine="pyarrow")  # it reads floats exactly
