@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import io
 import os
 import sys
 import warnings
@@ -224,6 +225,8 @@ def main() -> None:
         print("jaxq:", " ".join(str(message).split()), file=sys.stderr)
 
     warnings.showwarning = say
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has γ
     try:
         status = app(sys.argv[1:] or ["--help"], "jaxq", standalone_mode=False)
     except BrokenPipeError:

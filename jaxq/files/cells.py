@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,8 @@ def distinct(table: Table, role: str) -> tuple[NDArray[np.intp], list[Any]]:
         codes, values = pd.factorize(table.cells[role])
     except TypeError:
         table.refuse(role, 0, "Each cell must be one label. Give each distinct observation an id, or make it a tuple.")
-    cleaned = [from_text(value.strip()) if isinstance(value, str) else value for value in values.tolist()]
+    # An accent can be saved as part of its letter or after it, and the two look alike.
+    cleaned = [normalize("NFC", from_text(v.strip())) if isinstance(v, str) else v for v in values.tolist()]
     blank = [code for code, value in enumerate(cleaned) if value == ""]
     return np.where(np.isin(codes, blank), -1, codes), cleaned
 

@@ -7,6 +7,7 @@ import pytest
 
 import jaxq
 from jaxq.cli import main
+from tests.support import run_python
 
 
 @pytest.fixture
@@ -88,3 +89,8 @@ def test_a_mistake_gives_one_line(command, line, message):
     status, out, errors = command(line)
     assert (status != 0, out, errors.count("\n")) == (True, "", 1)
     assert message in errors
+
+
+def test_a_console_with_few_characters():
+    code = "from jaxq.cli import main; main()"
+    assert "55.124" in run_python(code, "solve", "gridworld_1x3", PYTHONIOENCODING="ascii")

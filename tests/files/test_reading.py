@@ -54,6 +54,11 @@ def test_usual_names(header, written):
     assert jaxq.read_log(written(header + LOG[LOG.index("\n") :])).terminated.tolist() == [False, False, True]
 
 
+def test_both_spellings_of_an_accent_are_one_label(written):
+    log = jaxq.read_log(written("s,a,r,sp\ncaf\u00e9,go,1,cafe\u0301\n"))
+    assert log.states.tolist() == ["caf\u00e9"]
+
+
 def test_other_names_are_mapped(written):
     path = written(LOG.replace("s,a,r,", "Room,a,Profit,"))
     with pytest.raises(ValueError, match=r'no column for the state.*columns=\{"state"'):
