@@ -12,6 +12,7 @@ from ..studies.study import Study
 from .engine import ESTIMATE, Carry, Engine
 
 OUTCOME = np.dtype([("pair", np.uint32), ("next_row", np.uint32), ("reward", np.float64)])
+XLA_ALIGNMENT = 64  # an array that lacks it is copied on its way to a CPU device, which is slow for a long log
 NO_SLOTS = np.zeros((2, 4), np.uint32)
 
 
@@ -145,7 +146,9 @@ class FusedEngine(Engine):
 def outcome_rows(study: Study) -> NDArray[np.uint32]:
     """The kernels trust these indices. They come from an MDP or a Log, which check and freeze theirs."""
     outcomes, n_actions = study.outcomes, study.source.shape[1]
-    rows = np.empty(len(outcomes.state), OUTCOME)
+    size = len(outcomes.state) * OUTCOME.itemsize
+    room = np.empty(size + XLA_ALIGNMENT, np.uint8)
+    rows = room[-room.ctypes.data % XLA_ALIGNMENT :][:size].view(OUTCOME)
     rows["pair"] = outcomes.state * n_actions + outcomes.action
     rows["next_row"] = np.where(outcomes.terminated, study.available.size, outcomes.next_state * n_actions)
     rows["reward"] = outcomes.reward

@@ -56,7 +56,15 @@ JAXQ_INLINE f32x8 larger(f32x8 a, f32x8 b) { return _mm256_max_ps(a, b); }
 JAXQ_INLINE f64x2 multiply_add(f64x2 a, f64x2 b, f64x2 c) { return _mm_fmadd_pd(a, b, c); }
 JAXQ_INLINE f64x4 multiply_add(f64x4 a, f64x4 b, f64x4 c) { return _mm256_fmadd_pd(a, b, c); }
 JAXQ_INLINE f32x8 multiply_add(f32x8 a, f32x8 b, f32x8 c) { return _mm256_fmadd_ps(a, b, c); }
-JAXQ_INLINE f64x8 multiply_add(f64x8 a, f64x8 b, f64x8 c) { return a * b + c; }
+
+// In halves, because GCC builds a vector that is wider than a register on the stack.
+JAXQ_INLINE void add_aged(f64x8& moment, f32x8 change, double age) {
+  double* sums = reinterpret_cast<double*>(&moment);
+  const __m256d low = _mm256_cvtps_pd(_mm256_castps256_ps128(change));
+  const __m256d high = _mm256_cvtps_pd(_mm256_extractf128_ps(change, 1));
+  _mm256_storeu_pd(sums, _mm256_fmadd_pd(low, _mm256_set1_pd(age), _mm256_loadu_pd(sums)));
+  _mm256_storeu_pd(sums + 4, _mm256_fmadd_pd(high, _mm256_set1_pd(age), _mm256_loadu_pd(sums + 4)));
+}
 #endif
 
 }  // namespace jaxq

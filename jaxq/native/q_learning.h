@@ -41,15 +41,17 @@ JAXQ_INLINE void measure_error(const Problem& problem, Learner<Value, Sum, kStri
   learner.error = error;
 }
 
+template <class Value, class Sum>
+JAXQ_INLINE void add_aged(Sum& moment, Value change, double age) {
+  moment = multiply_add(widen(change), age - Sum{}, moment);
+}
+
 // Adds the change that rounding let through, so that the average stays exact when the iterate stalls.
 template <class Value, class Sum, int kStride>
 JAXQ_INLINE void write(const Problem& problem, Learner<Value, Sum, kStride>& learner, u64 entry, Value old,
                        Value updated, double age) {
   learner.q[entry * kStride] = updated;
-  if (problem.averaging) {
-    Sum& moment = learner.moment[entry * kStride];
-    moment = multiply_add(widen(updated - old), age - Sum{}, moment);
-  }
+  if (problem.averaging) add_aged(learner.moment[entry * kStride], updated - old, age);
 }
 
 template <int kStride, class Value>
