@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,39 +74,41 @@ def prediction() -> Figures:
     }
 
 
-def best_seconds(*arguments: object, **options: object) -> float:
-    return min(seconds(partial(jaxq.simulate, *arguments, progress=False, **options)) for _ in range(3))  # type: ignore[arg-type]
+def time_ratio(first: Callable[[], Any], second: Callable[[], Any]) -> float:
+    """The calls alternate, so that a busy spell slows both. The median passes over the pair that compiles."""
+    return float(np.median([seconds(first) / seconds(second) for _ in range(5)]))
 
 
 def ratios(steps: int) -> Figures:
     figures = {}
     for width in (5, 8, 16):
-        double, single = (
-            best_seconds(GRID, np.geomspace(0.1, 0.4, width), steps // 4, 256, dtype=d) for d in ("float64", "float32")
-        )
-        figures[f"float32 over float64 speed, {width} stepsizes"] = double / single
+        double = partial(jaxq.simulate, GRID, np.geomspace(0.1, 0.4, width), steps // 4, 256, progress=False)
+        figures[f"float32 over float64 speed, {width} stepsizes"] = time_ratio(double, partial(double, dtype="float32"))
     for engine, length in (("fused", 200 * steps), ("scan", 2 * steps)):
-        small, large = (
-            best_seconds(mdp, 0.1, length, engine=engine) for mdp in (sparse_problem(16), sparse_problem(16_000))
+        large, small = (
+            partial(jaxq.simulate, sparse_problem(states), 0.1, length, engine=engine, progress=False)
+            for states in (16_000, 16)
         )
-        figures[f"Time a step at 16,000 states over 16, {engine}"] = large / small
+        figures[f"Time a step at 16,000 states over 16, {engine}"] = time_ratio(large, small)
     return figures
 
 
 def long_runs(steps: int) -> Figures:
-    with tempfile.TemporaryDirectory() as folder:
-        jaxq.simulate(GRID, [0.1, 0.2, 0.4], 10, 8192)
-        call = partial(jaxq.simulate, GRID, [0.1, 0.2, 0.4], steps, 8192, progress=False)
-        pairs = [(seconds(call), seconds(partial(call, checkpoint=Path(folder, f"{i}.npz")))) for i in range(2)]
+    call = partial(jaxq.simulate, GRID, [0.1, 0.2, 0.4], steps, 8192, progress=False)
+
+    def saving() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            call(checkpoint=Path(folder, "sweep.npz"))
+
+    cost = time_ratio(saving, call)
     asked = time.perf_counter() + 2
     threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         jaxq.simulate(GRID, [0.1, 0.2, 0.4], 10**12, 8192, progress=False)
     except jaxq.Interrupted:
         waited = time.perf_counter() - asked
-    plain, saving = np.min(pairs, axis=0)
     return {
-        "Time with a checkpoint over time without, 8,192 runs": saving / plain,
+        "Time with a checkpoint over time without, 8,192 runs": cost,
         "From Ctrl-C to the exception, s": waited,
     }
 
