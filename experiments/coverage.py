@@ -111,12 +111,14 @@ def draw(tables: Tables) -> Figure:
         top, bottom = axes[2 * (place // columns) :][:2, place % columns]
         for i, (method, own) in enumerate(rows.groupby("method", sort=False)):
             look = {"marker": "osD^v"[i], "label": method, "color": "k" if i == 0 else f"C{i}", "linewidth": 0.9}
-            top.plot(own.steps, own.reliable, **look)
-            bottom.errorbar(own.steps * 1.08 ** (i - 2), own.coverage, 2 * own.coverage_se, **look)
+            apart = own.steps * 1.15 ** (i - 2)  # so that equal values do not hide each other
+            top.plot(apart, own.reliable, **look)
+            bottom.errorbar(apart, own.coverage, 2 * own.coverage_se, **look)
         bottom.axhline(0.95, color="grey", linewidth=0.6)
+        lowest = min(0.8, rows.coverage.min() - 0.05)
         span = rows.steps.min() / 2, rows.steps.max() * 2
         top.set(title=problem, xscale="log", xlim=span, ylabel="share reliable", ylim=(-0.05, 1.05))
-        bottom.set(xscale="log", xlim=span, xlabel="steps", ylabel="their coverage", ylim=(0.8, 1.01))
+        bottom.set(xscale="log", xlim=span, xlabel="steps", ylabel="their coverage", ylim=(lowest, 1.01))
     for ax in axes.flat:
         ax.set_visible(ax.has_data())
     draw_shared_legend(figure, 5)
