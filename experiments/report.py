@@ -20,8 +20,8 @@ def with_error(value: float, standard_error: float) -> str:
     """The value to the second digit of its standard error."""
     if not (math.isfinite(value) and math.isfinite(standard_error)):
         return "not measured"
-    if standard_error <= 1e-9 * abs(value):
-        return f"{value:.4g} (exact)"
+    if standard_error <= 1e-9 * abs(value):  # exact, the same in every run, or a bound that includes its error
+        return f"{value:.4g}"
     digits = max(0, 1 - math.floor(math.log10(standard_error)))
     return f"{value:.{digits}f} ± {standard_error:.{digits}f}"
 
