@@ -1,9 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 project(jaxq LANGUAGES NONE)
 
-# `jaxq reproduce` needs the experiments outside a checkout, under a name that is ours.
-install(DIRECTORY experiments/ DESTINATION jaxq_experiments PATTERN __pycache__ EXCLUDE)
-
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER OR WIN32)
@@ -23,10 +20,17 @@ execute_process(
 
 # Loaded with ctypes, so one build serves every Python version. It sits beside the package, not in it, so that it is
 # also found when a checkout's jaxq/ shadows the installed one.
-add_library(native MODULE jaxq/native/cpu_handler.cc jaxq/native/cuda_launcher.cc)
+add_library(native MODULE jaxq/engines/native/cpu_handler.cc jaxq/engines/native/cuda_launcher.cc)
 target_include_directories(native SYSTEM PRIVATE ${JAXLIB}/include)
 target_link_libraries(native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(native PROPERTIES PREFIX "" OUTPUT_NAME _jaxq_native SUFFIX .so)
+# The libstdc++ that Python finds, such as conda's or a compute node's, may be older than the compiler's.
+include(CheckLinkerFlag)
+set(OWN_RUNTIME -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+check_linker_flag(CXX "${OWN_RUNTIME}" HAS_STATIC_RUNTIME)
+if(HAS_STATIC_RUNTIME)
+  target_link_options(native PRIVATE ${OWN_RUNTIME})
+endif()
 install(TARGETS native DESTINATION .)
 
 function(add_kernel name sources)
@@ -36,10 +40,10 @@ function(add_kernel name sources)
   target_link_libraries(native PRIVATE ${name})
 endfunction()
 
-set(KERNEL jaxq/native/cpu_kernel.cc jaxq/native/cpu_bits.cc)
+set(KERNEL jaxq/engines/native/cpu_kernel.cc jaxq/engines/native/cpu_bits.cc)
 add_kernel(baseline "${KERNEL}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel(avx2 "${KERNEL}" -mavx2 -mfma -mbmi2)
-  add_kernel(avx512 jaxq/native/cpu_bits.cc -mavx512f)  # wider lanes only help the bits
+  add_kernel(avx512 jaxq/engines/native/cpu_bits.cc -mavx512f)  # wider lanes only help the bits
   target_compile_definitions(native PRIVATE JAXQ_HAS_AVX2)
 endif()

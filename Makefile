@@ -3,26 +3,33 @@ PYTHON ?= python3
 VENV ?= .venv
 OUTPUT ?= output
 UV_VERSION = 0.13.15
-GPU := $(shell nvidia-smi -L 2>/dev/null | grep -q GPU && echo yes)
-PINS = requirements/$(if $(GPU),cuda,dev).txt
+# CUDA 13 needs driver 580 and compute capability 7.5 on every card, and CUDA 12 needs driver 525. CUDA= takes neither.
+CUDA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
+	awk -F, '$$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5 ? 13 : 12) }' | sort | head -n 1)
+# Without a GPU, the tests still compile the CUDA kernels, with this version of NVRTC.
+NVRTC ?= 13
+PINS = requirements/$(if $(CUDA),cuda$(CUDA),$(if $(filter 12,$(NVRTC)),dev-nvrtc12,dev)).txt
 EXPERIMENTS = figure1 figure2 figure3 convergence constant_clt bias_expansion error_split bias_order ties \
-	averaged_clt clt_dependence functional_clt sandwich predicted_bias advice coverage
+	averaged_clt clt_dependence functional_clt sandwich predicted_bias advice coverage \
+	cliff_walking maximisation_bias baird soft_q zap exploring_bias reliability decisions
 RUN = $(VENV)/bin/python
 
-.PHONY: figures report $(EXPERIMENTS) test test-core test-gpu lint notebooks bench docs wheel pins
+.PHONY: figures report $(EXPERIMENTS) test test-core test-gpu test-arm test-clang test-floors lint notebooks bench docs wheel pins
 
 figures report $(EXPERIMENTS): $(VENV)/.built
-	$(RUN) -m experiments $@ --output $(OUTPUT) $(if $(QUICK),--quick)
+	$(RUN) -m jaxq reproduce $@ --output $(OUTPUT) $(if $(QUICK),--quick)
 
+# TESTS= chooses files or folders.
 test: $(VENV)/.built
-	$(RUN) -m pytest -n 2
+	$(RUN) -m pytest -n 2 --dist worksteal $(TESTS)
 
 test-core: $(VENV)/.built
-	$(RUN) -m pytest -n 2 -m "not slow"
+	$(RUN) -m pytest -n 2 --dist worksteal -m "not slow"
 
-# Where $(PYTHON) already has JAX, pytest and cuda.core, this builds against them and needs no network.
+# Where $(PYTHON) already has what the engine tests need, this builds against it and needs no network.
 test-gpu:
-	@if $(PYTHON) -c "import jax, pytest, cuda.core, scikit_build_core" 2>/dev/null; then \
+	@$(PYTHON) tests/engines/gpu_needs.py machine
+	@if $(PYTHON) tests/engines/gpu_needs.py packages; then \
 		$(MAKE) test-gpu-in ENGINE_PYTHON=$(PYTHON); \
 	else \
 		$(MAKE) $(VENV)/.built && $(RUN) -m pytest tests/engines --require-gpu; \
@@ -34,10 +41,27 @@ test-gpu-in:
 	$(ENGINE_PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --target build/gpu .
 	PYTHONPATH=build/gpu $(ENGINE_PYTHON) -m pytest tests/engines --require-gpu
 
+# It needs GCC for 64-bit Arm and QEMU, and says so if they are missing.
+test-arm: $(VENV)/.built
+	$(RUN) -m pytest tests/engines/on_arm.py
+
+test-clang:
+	@command -v clang++ >/dev/null || { echo "This machine lacks Clang (clang++)." >&2; exit 1; }
+	$(MAKE) test-core CXX=clang++ VENV=$(VENV)-clang
+
+# The core tests, with each of jaxq's dependencies at the oldest version that pyproject.toml allows.
+RESOLVE = $(RUN) -m uv pip compile --quiet --upgrade pyproject.toml --group nvrtc13
+test-floors: $(VENV)/.pinned
+	mkdir -p build
+	$(RESOLVE) --extra gymnasium --resolution lowest-direct -o build/floors.in
+	$(RESOLVE) --group dev --constraint build/floors.in -o build/floors.txt
+	$(MAKE) test-core PINS=build/floors.txt VENV=$(VENV)-floors
+
 lint: $(VENV)/.built
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 notebooks: $(VENV)/.built
 	PATH="$(abspath $(VENV))/bin:$$PATH" jupyter execute notebooks/*.ipynb
@@ -45,16 +69,24 @@ notebooks: $(VENV)/.built
 bench: $(VENV)/.built
 	$(RUN) -m benchmarks --output $(OUTPUT) $(if $(QUICK),--quick)
 
-docs: $(VENV)/.built
-	$(RUN) docs/build_reference.py
+# Any warning fails the build. It runs the notebooks to show their output, unless QUICK=1.
+docs: $(VENV)/.built $(VENV)/.docs
+	rm -rf build/site
+	PATH="$(abspath $(VENV))/bin:$$PATH" $(RUN) -m sphinx --quiet --fail-on-warning --fresh-env --conf-dir docs \
+		--doctree-dir build/doctrees $(if $(QUICK),--define nb_execution_mode=off) . build/site
+	@echo "The manual is build/site/index.html."
 
 wheel: $(VENV)/.pinned
 	$(RUN) -m pip wheel --quiet --no-deps --wheel-dir dist .
 
 COMPILE = $(RUN) -m uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 pins: $(VENV)/.pinned
-	$(COMPILE) --group dev --upgrade -o requirements/dev.txt
-	$(COMPILE) --extra cuda --group dev --upgrade -o requirements/cuda.txt
+	$(COMPILE) --group dev --group nvrtc13 --upgrade -o requirements/dev.txt
+	$(COMPILE) --group dev --group nvrtc12 --upgrade -o requirements/dev-nvrtc12.txt
+	$(COMPILE) --group dev --extra cuda12 --upgrade -o requirements/cuda12.txt
+	$(COMPILE) --group dev --extra cuda13 --upgrade -o requirements/cuda13.txt
+	$(RUN) -m uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--group docs --constraint requirements/dev.txt --upgrade -o requirements/docs.txt
 
 $(VENV)/.pinned: $(PINS)
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'jaxq needs Python 3.11 or newer: set PYTHON=.')"
@@ -63,6 +95,10 @@ $(VENV)/.pinned: $(PINS)
 	$(RUN) -m uv pip install --quiet --compile-bytecode --python $(RUN) -r $(PINS)
 	touch $@
 
-$(VENV)/.built: $(VENV)/.pinned pyproject.toml CMakeLists.txt $(wildcard jaxq/native/*)
+$(VENV)/.docs: $(VENV)/.pinned requirements/docs.txt
+	$(RUN) -m uv pip install --quiet --python $(RUN) -r requirements/docs.txt
+	touch $@
+
+$(VENV)/.built: $(VENV)/.pinned pyproject.toml CMakeLists.txt $(wildcard jaxq/engines/native/*)
 	$(RUN) -m uv pip install --quiet --python $(RUN) --no-deps --reinstall-package jaxq --editable .
 	touch $@

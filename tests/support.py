@@ -47,11 +47,19 @@ def plain_loop(log, gamma, alpha, q0=0.0):
     return np.array(iterates)
 
 
+def assert_has_numbers(result):
+    """xarray counts NaN as equal to NaN, so two results of nothing else would pass for the same."""
+    for name, values in result.data.items():
+        assert name.endswith("_at") or np.isfinite(values.values).any(), f"{name} holds no number"
+
+
 def assert_close(first, second, tolerance=1e-9):
+    assert_has_numbers(first)
     xr.testing.assert_allclose(first.data, second.data, rtol=tolerance, atol=tolerance)
 
 
 def assert_same_bits(first, second):
+    assert_has_numbers(first)
     xr.testing.assert_identical(first.data, second.data)
 
 

@@ -48,3 +48,98 @@ def test_vmap_and_scan_give_what_simulate_does():
         tables = np.asarray(jax.vmap(jax.vmap(last, (None, 0)), (0, None))(jnp.arange(6), jnp.array([0.1, 0.5])))
     expected = jaxq.simulate(mdp, [0.1, 0.5], 300, 6, seed=2**33 + 1).last.values
     np.testing.assert_allclose(np.where(np.isinf(tables), np.nan, tables), expected, atol=1e-12)
+
+
+def in_x64(function):
+    with jax.enable_x64(True):
+        return jax.tree.map(np.asarray, function())
+
+
+def after(source, state, alpha, steps, rule=None):
+    return jax.lax.scan(lambda state, _: jaxq.step(source, state, alpha, rule), state, length=steps)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampling", ["trajectory", "synchronous"])
+def test_records_and_their_extrapolation_inside_jit_vmap_and_scan_with_a_key(sampling):
+    mdp, alphas, rule = awkward_mdp(2), [0.1, 0.2, 0.4], jaxq.rules.double_q()
+    source = jaxq.sampler(mdp, sampling=sampling)
+    record = ["tail_average", "partial_sum", {"gap": lambda state: state[1][0, 0, 0] - state[1][1, 0, 0]}]
+
+    def records(key, alpha):
+        start = jaxq.init(source, seed=key, rule=rule, record=record, burn_in=70)
+        end = after(source, start, alpha, 200, rule)[0]
+        return {name: end.read(name) for name in ("tail_average", "partial_sum", "gap")}
+
+    @jax.jit
+    @jax.vmap
+    def study(key):
+        found = jax.vmap(records, (None, 0))(key, jnp.array(alphas))
+        return found | {"extrapolated": jaxq.extrapolate(found["tail_average"], stepsizes=alphas)}
+
+    seeds = [3, 2**40 + 1]
+    found = in_x64(lambda: study(jax.vmap(jax.random.key)(jnp.array(seeds))))
+    for i, seed in enumerate(seeds):
+        result = jaxq.simulate(mdp, alphas, 200, seed=seed, rule=rule, record=record, burn_in=70, sampling=sampling)
+        for name, values in found.items():
+            expected = jaxq.extrapolate(result) if name == "extrapolated" else result.data[name]
+            assert np.isfinite(expected).any()
+            np.testing.assert_allclose(np.where(np.isinf(values[i]), np.nan, values[i]), expected[0], atol=1e-10)
+
+
+@pytest.mark.slow
+def test_every_kind_of_key_is_a_seed():
+    def first_states(seed):
+        return after(SOURCE, jaxq.init(SOURCE, seed), 0.1, 30)[1].state.tolist()
+
+    assert first_states(jax.random.key(5)) == first_states(jax.random.PRNGKey(5)) == first_states(5) != first_states(6)
+    assert first_states(jax.random.key(5, impl="rbg")) != first_states(jax.random.key(6, impl="rbg"))
+    with pytest.raises(AssertionError, match="vmap"):
+        jaxq.init(SOURCE, jax.random.split(jax.random.key(0)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [2**31 - 5, 2**32 - 5, 2**34 - 5])
+def test_the_count_carries_on_without_64_bit_integers(first):
+    def run(**count):
+        end, seen = after(SOURCE, jaxq.init(SOURCE)._replace(**count), 0.1, 12)
+        return end.steps_taken, seen.action, seen.next_state, jax.random.key_data(seen.key)
+
+    step = min(first, 2**31 - 1)
+    overflow = np.array(divmod(first - step, 2**32)[::-1], np.uint32)
+    steps_taken, *short = run(step=jnp.int32(step), overflow=overflow)
+    chex.assert_trees_all_equal(tuple(short), in_x64(lambda: run(step=jnp.int64(first)))[1:])
+    assert steps_taken == np.float32(first)
+
+
+@pytest.mark.slow
+def test_a_state_of_axes_is_a_prefix_of_any_state():
+    state = jaxq.init(SOURCE, record="tail_average")
+    axes = jaxq.State(0, None, None, None, None)
+    wide = jax.vmap(lambda _: state, out_axes=axes)(jnp.arange(3))
+    stepped = jax.vmap(lambda one, alpha: jaxq.step(SOURCE, one, alpha)[0], (axes, 0), axes)(wide, jnp.ones(3))
+    assert (stepped.q.shape, stepped.step, len(stepped), stepped[2]) == ((3, 16, 4), 1, 5, 1)
+
+
+@pytest.mark.slow
+def test_a_tail_average_can_be_differentiated():
+    def average(alpha):
+        return after(SOURCE, jaxq.init(SOURCE, record="tail_average"), alpha, 100)[0].read("tail_average").sum()
+
+    slope, above, below = in_x64(lambda: (jax.grad(average)(0.3), average(0.3 + 1e-6), average(0.3 - 1e-6)))
+    assert slope == pytest.approx((above - below) / 2e-6, rel=1e-6)
+    assert slope != 0
+
+
+def test_what_was_not_recorded_is_named():
+    with pytest.raises(ValueError, match='record="tail_average"'):
+        jaxq.init(SOURCE).read("tail_average")
+
+
+def test_a_learner_may_carry_a_key_of_its_own_while_it_is_averaged():
+    def update(learner, t, alpha):
+        return jaxq.rules.q_learning().update(learner[0], t, alpha), jax.random.split(learner[1])[0]
+
+    rule = jaxq.Rule(lambda q0: (q0, jax.random.key(0)), update)
+    ours, plain = (after(SOURCE, jaxq.init(SOURCE, rule=r, record="tail_average"), 0.1, 50, r)[0] for r in (rule, None))
+    np.testing.assert_allclose(ours.read("tail_average"), plain.read("tail_average"), atol=1e-6, equal_nan=False)

@@ -1,11 +1,6 @@
 """The commands, each a thin layer over the library."""
 
-import importlib
-import importlib.util
-import io
-import os
-import sys
-import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,9 +9,12 @@ from typer import Argument, Option
 
 import jaxq
 
-from . import inputs, outputs
+from ..experiments import registry
+from . import destinations, inputs, outputs, rules
 from .inputs import (
     ActionAxis,
+    Autoreset,
+    Behaviour,
     BurnIn,
     Checkpoint,
     Columns,
@@ -28,16 +26,17 @@ from .inputs import (
     LogFile,
     LogGamma,
     Output,
+    Panel,
     Problem,
     Stepsizes,
     Terminal,
 )
+from .interrupts import orderly_interrupt
+from .rules import Params, RuleName
 
 app = typer.Typer(
     help="The statistics of Q-learning.", add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-UTF8 = "utf-8-sig"
-CURVE_POINTS = 40
 
 
 @app.command()
@@ -48,11 +47,13 @@ def solve(
     terminal: Terminal = None,
     action_axis: ActionAxis = None,
     decimal: Decimal = None,
-    encoding: Encoding = UTF8,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Print the optimal values and policy."""
-    mdp = inputs.problem(problem, gamma, columns, terminal, action_axis=action_axis, decimal=decimal, encoding=encoding)
+    mdp = inputs.problem(
+        problem, gamma, columns=columns, terminal=terminal, action_axis=action_axis, decimal=decimal, encoding=encoding
+    )
     exact = jaxq.solve(mdp)
     if as_json:
         tables = {name: getattr(exact, name).values.tolist() for name in ("q", "v", "policy")}
@@ -71,16 +72,25 @@ def describe(
     log: Annotated[bool, Option("--log", help="The file is a log: count its rows, breaks and rare pairs.")] = False,
     columns: Columns = None,
     terminal: Terminal = None,
+    panel: Panel = False,
+    autoreset: Autoreset = None,
     action_axis: ActionAxis = None,
     decimal: Decimal = None,
-    encoding: Encoding = UTF8,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Say whether the papers' assumptions hold, with ρ, the mixing time, gaps and ties."""
     if log:
-        summary = jaxq.read_log(problem, inputs.column_names(columns), decimal=decimal, encoding=encoding).describe()
+        summary = inputs.log(
+            problem, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+        ).describe()
+        inputs.warn_unused("describing a log", gamma=gamma, action_axis=action_axis)
         return outputs.print_json(summary.to_dict()) if as_json else print(summary)
-    mdp = inputs.problem(problem, gamma, columns, terminal, action_axis=action_axis, decimal=decimal, encoding=encoding)
+    if panel or autoreset is not None:
+        raise ValueError("--panel and --autoreset are for logs. Add --log.")
+    mdp = inputs.problem(
+        problem, gamma, columns=columns, terminal=terminal, action_axis=action_axis, decimal=decimal, encoding=encoding
+    )
     found = jaxq.theory.assumptions(mdp)
     sizes = {"name": mdp.name, "states": mdp.n_states, "actions": mdp.n_actions, "gamma": mdp.gamma}
     return outputs.print_json(sizes | found.to_dict()) if as_json else print(f"{mdp}\n{found}")
@@ -94,6 +104,18 @@ def simulate(
     steps: Annotated[float, Option(help="Transitions in each run, such as 1e6.")] = 100_000,
     runs: int = 1,
     seed: int = 0,
+    rule: RuleName = None,
+    params: Params = None,
+    sampling: Annotated[
+        str, Option(help="trajectory, or synchronous to update every entry at each step.")
+    ] = "trajectory",
+    behaviour: Behaviour = None,
+    episodes: Annotated[
+        int | None, Option(help="Record the return and the length of this many first episodes.")
+    ] = None,
+    time_limit: Annotated[int | None, Option(help="The most steps in an episode.")] = None,
+    diverged_above: Annotated[float | None, Option(help="A run has diverged once an entry is larger in size.")] = None,
+    large_stepsizes: Annotated[bool, Option("--large-stepsizes", help="Allow a table stepsizes above 1.")] = False,
     burn_in: BurnIn = None,
     q0: Annotated[float, Option("--q0", help="The first iterate.")] = 0,
     engine: Engine = "auto",
@@ -103,14 +125,20 @@ def simulate(
     terminal: Terminal = None,
     action_axis: ActionAxis = None,
     decimal: Decimal = None,
-    encoding: Encoding = UTF8,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Run Q-learning on a problem."""
-    outputs.check_output(output, ".nc", ".csv")
-    mdp = inputs.problem(problem, gamma, columns, terminal, action_axis=action_axis, decimal=decimal, encoding=encoding)
-    options: dict = {"burn_in": burn_in, "q0": q0, "engine": engine, "checkpoint": checkpoint}
-    result = jaxq.simulate(mdp, inputs.stepsizes(stepsizes), steps, runs, seed, **options)  # type: ignore[arg-type]
+    """Run Q-learning, or another rule, on a problem."""
+    destinations.check_files(inputs.problem_file(problem), output, (".nc", ".csv"), checkpoint=checkpoint)
+    mdp = inputs.problem(
+        problem, gamma, columns=columns, terminal=terminal, action_axis=action_axis, decimal=decimal, encoding=encoding
+    )
+    options: dict = {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine}
+    options |= {"behaviour": inputs.behaviour(behaviour), "episodes": episodes, "time_limit": time_limit}
+    options |= {"diverged_above": diverged_above, "large_stepsizes": large_stepsizes}
+    run = partial(jaxq.simulate, mdp, inputs.stepsizes(stepsizes))  # loads JAX while Ctrl-C still exits at once
+    with rules.chosen(rule, mdp) as learner, orderly_interrupt():
+        result = run(rule=learner, params=rules.params(params), sampling=sampling, checkpoint=checkpoint, **options)
     outputs.report(result, output, as_json)
 
 
@@ -119,22 +147,31 @@ def replay(
     log: LogFile,
     gamma: LogGamma,
     stepsizes: Stepsizes = None,
+    rule: RuleName = None,
+    params: Params = None,
+    seed: Annotated[int, Option(help="For a rule with randomness of its own, such as double_q.")] = 0,
     burn_in: BurnIn = None,
     q0: Annotated[float, Option("--q0", help="The first iterate.")] = 0,
     engine: Engine = "auto",
     checkpoint: Checkpoint = None,
     output: Output = None,
     columns: Columns = None,
+    terminal: Terminal = None,
+    panel: Panel = False,
+    autoreset: Autoreset = None,
     decimal: Decimal = None,
-    encoding: Encoding = UTF8,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
-    """Run Q-learning over a log."""
-    outputs.check_output(output, ".nc", ".csv")
-    rows = jaxq.read_log(log, inputs.column_names(columns), decimal=decimal, encoding=encoding)
-    result = jaxq.replay(
-        rows, inputs.stepsizes(stepsizes), gamma, burn_in=burn_in, q0=q0, engine=engine, checkpoint=checkpoint
+    """Run Q-learning, or another rule, over a log."""
+    destinations.check_files(log, output, (".nc", ".csv"), checkpoint=checkpoint)
+    rows = inputs.log(
+        log, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
     )
+    run = partial(jaxq.replay, rows, inputs.stepsizes(stepsizes), gamma)
+    options: dict = {"seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine, "checkpoint": checkpoint}
+    with rules.chosen(rule, None) as learner, orderly_interrupt():
+        result = run(rule=learner, params=rules.params(params), **options)
     if not as_json:
         print(rows)
     outputs.report(result, output, as_json)
@@ -146,19 +183,32 @@ def estimate(
     gamma: LogGamma,
     level: Annotated[float, Option(help="The chance that an interval covers.")] = 0.95,
     simultaneous: Annotated[bool, Option("--simultaneous", help="Make all intervals cover together.")] = False,
+    available: Annotated[
+        list[str] | None, Option(help="An action that q* may choose. Repeat for more. Rows with others are left out.")
+    ] = None,
+    reward_range: Annotated[
+        tuple[float, float] | None, Option(help="The least and the most that one reward can be.", metavar="LOW HIGH")
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Store the table as .csv.")] = None,
     columns: Columns = None,
+    terminal: Terminal = None,
+    panel: Panel = False,
+    autoreset: Autoreset = None,
     decimal: Decimal = None,
-    encoding: Encoding = UTF8,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Estimate q* from a log, with intervals, the greedy policy, and where the best action is in doubt."""
-    outputs.check_output(output, ".csv")
-    rows = jaxq.read_log(log, inputs.column_names(columns), decimal=decimal, encoding=encoding)
-    found = jaxq.estimate(rows, gamma, level, simultaneous=simultaneous)
+    destinations.check_files(log, output, (".csv",))
+    rows = inputs.log(
+        log, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+    )
+    allowed = inputs.actions(available, rows)
+    found = jaxq.estimate(rows, gamma, level, simultaneous=simultaneous, available=allowed, reward_range=reward_range)
     table = found.to_dataframe()
     if output is not None:
-        found.to_csv(output)
+        with orderly_interrupt():
+            found.to_csv(output)
     if as_json:
         about = {name: getattr(found, name) for name in ("level", "method", "estimator", "notes")}
         policy = {
@@ -180,65 +230,57 @@ def plot(
         Path | None, Option("--output", "-o", help="A .png, .pdf or .svg. Default: the result's name.")
     ] = None,
     kind: Annotated[
-        Literal["errors", "values", "intervals", "bias", "value-map", "policy-map"] | None,
-        Option(help="Default: errors for a simulation, values for a replay."),
+        Literal["errors", "learning", "values", "intervals", "bias", "value-map", "policy-map"] | None,
+        Option(help="Default: learning if episodes were recorded, or else errors where they can be had, or values."),
+    ] = None,
+    params: Annotated[
+        list[str] | None, Option("--param", help="The swept values to draw, such as tau=0.1,1. Repeat for more.")
+    ] = None,
+    against: Annotated[str | None, Option(help="Draw the bias against this swept parameter.")] = None,
+    rule: Annotated[
+        str | None, Option(help=f"Your own rule, as {rules.OWN}, for plots that run the study again.")
     ] = None,
 ) -> None:
     """Draw a stored result. Error curves that were not recorded are found by running it again."""
-    from matplotlib.figure import Figure
-
-    from ..files.writing import atomic_path
+    from .drawing import draw  # it loads Matplotlib, which the other commands do without
 
     output = output or result.with_suffix(".png")
-    outputs.check_output(output, ".png", ".pdf", ".svg")
-    stored, figure = jaxq.load(result), Figure(layout="constrained")
-    ax = figure.subplots()
-    kind = kind or ("errors" if stored.mdp is not None and "run" in stored.data.dims else "values")
-    if kind == "errors":
-        at = [round(stored.steps ** (point / CURVE_POINTS)) for point in range(1, CURVE_POINTS + 1)]
-        recorded = "tail_average_at" in stored.data
-        jaxq.plots.error_curves(stored if recorded else jaxq.rerun(stored, at=at, record="tail_average"), ax)
-    elif kind == "intervals":
-        jaxq.plots.intervals(jaxq.confidence_interval(stored), ax)
-    else:
-        getattr(jaxq.plots, "bias_curve" if kind == "bias" else kind.replace("-", "_"))(stored, ax)
-    with atomic_path(output) as temporary:
-        figure.savefig(temporary, dpi=200)
+    destinations.check_files(result, output, (".png", ".pdf", ".svg"))
+    stored = jaxq.load(result)
+    with rules.chosen(rule, stored.mdp) as learner:
+        if learner is not None:  # this takes no step, and checks that the rule is the one that made the result
+            stored = jaxq.extend(stored, stored.steps, rule=learner)
+        draw(stored, kind, output, where=rules.params(params), against=against)
     print(f"Drew {output}")
 
 
 @app.command()
 def reproduce(
     names: Annotated[
-        list[str] | None, Argument(help="figures (the default), report, or experiments such as figure3.")
+        list[str] | None,
+        Argument(
+            help="figures (Figures 1 and 2, the default), report (everything, on one page), or any of: "
+            f"{', '.join(registry.NAMES)}."
+        ),
     ] = None,
-    quick: Annotated[bool, Option("--quick", help="A small budget.")] = False,
+    quick: Annotated[bool, Option("--quick", help="A small budget, written to the subfolder quick.")] = False,
     output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path("output"),
 ) -> None:
-    """Draw the papers' figures and test their claims. An interrupted run carries on."""
-    package = "jaxq_experiments" if importlib.util.find_spec("jaxq_experiments") else "experiments"
-    importlib.import_module(f"{package}.cli").run_all(names or ["figures"], output, quick)
+    """Draw the papers' figures and test their claims.
 
+    Numbers that the same code made are reused, and an interrupted experiment carries on from its checkpoints.
+    """
+    requests = names or ["figures"]
+    chosen, folder = registry.expand(requests), output / "quick" if quick else output
+    destinations.make_folder(folder)
 
-def main() -> None:
-    def say(message: object, *_: object, **__: object) -> None:
-        print("jaxq:", " ".join(str(message).split()), file=sys.stderr)
+    from ..experiments import report, runner  # they load JAX, which --help should not wait for
 
-    warnings.showwarning = say
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has γ
-    try:
-        status = app(sys.argv[1:] or ["--help"], "jaxq", standalone_mode=False)
-    except BrokenPipeError:
-        os._exit(1)
-    except (ValueError, OSError, MemoryError, ImportError, LookupError) as error:
-        say(error)
-        status = 1
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
-            raise
-        say(f"{error.format_message().rstrip('.')}. See jaxq --help.")
-        status = 2
-    if status == 130:
-        say("Interrupted. With --checkpoint, and for reproduce, the same command carries on.")
-    sys.exit(status)
+    outcomes = {}
+    for name in chosen:
+        print(f"{name} ...", flush=True)
+        with orderly_interrupt():
+            outcomes[name] = runner.run(name, folder, quick=quick, for_report=name not in requests)
+        print(report.summary(outcomes[name]), flush=True)
+    if "report" in requests:
+        print(f"The report is {report.write_report([outcomes[name] for name in registry.NAMES], folder, quick)}")

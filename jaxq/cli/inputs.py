@@ -1,6 +1,9 @@
 """From words on the command line to problems, logs and stepsizes."""
 
-import re
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,20 +11,45 @@ from typer import Argument, Option
 
 import jaxq
 
-BUILT_IN = ("gridworld_1x3", "gridworld_4x4", "frozen_lake", "frozen_lake_8x8", "random_mdp")
 SCHEDULES = ("polynomial", "by_visits", "rescaled_linear")
+BEHAVIOURS = ("epsilon_greedy", "softmax")
 
-Problem = Annotated[str, Argument(help=f"{', '.join(BUILT_IN)}, a Gymnasium id, or a CSV, Parquet or npz file.")]
-LogFile = Annotated[Path, Argument(help="A CSV or Parquet file of transitions.")]
+Problem = Annotated[
+    str, Argument(help="A built-in one, such as gridworld_4x4; a Gymnasium id; or a CSV, Parquet, xlsx or npz file.")
+]
+LogFile = Annotated[Path, Argument(help="A CSV, Parquet or xlsx file of transitions.")]
 Gamma = Annotated[float | None, Option(help="The discount. Built-in problems have their own.")]
 LogGamma = Annotated[float, Option(help="The discount.")]
-Columns = Annotated[list[str] | None, Option("--column", help="ROLE=NAME of a column, or of an array in an npz file.")]
-Terminal = Annotated[list[str] | None, Option(help="A state of a file's problem that ends episodes. Repeat for more.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        help="ROLE=NAME of a column or an npz array. Repeat a role for a state of several columns. ROLE= names none.",
+    ),
+]
+Panel = Annotated[bool, Option("--panel", help="Take each next state of a log from the unit's next row.")]
+Autoreset = Annotated[
+    bool | None,
+    Option(
+        "--autoreset/--no-autoreset", help="Whether a log's row after each ending is a reset. Default: the rows decide."
+    ),
+]
+Behaviour = Annotated[
+    str | None,
+    Option(
+        "--behaviour",
+        "--behavior",
+        help="Explore by epsilon_greedy:EPSILON or softmax:TEMPERATURE. Default: uniform actions.",
+    ),
+]
+Terminal = Annotated[
+    list[str] | None, Option(help="A state, of a model or a log in a file, that ends episodes. Repeat for more.")
+]
 ActionAxis = Annotated[
-    int | None, Option(help="In an npz file: 1 for P[state, action, next], 0 for P[action, state, next].")
+    int | None, Option(help="In an npz file: 1 for P[state, action, next], 0 for actions first, 2 for last.")
 ]
 Decimal = Annotated[str | None, Option(help="The decimal mark of a CSV file, where the numbers leave it open.")]
-Encoding = Annotated[str, Option(help="The encoding of a CSV file.")]
+Encoding = Annotated[str | None, Option(help="The encoding of a CSV file. Default: UTF-8.")]
 Stepsizes = Annotated[
     list[str] | None,
     Option(
@@ -37,30 +65,94 @@ Output = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def column_names(columns: list[str] | None) -> dict[str, str]:
+def column_names(columns: list[str] | None) -> dict[str, Any]:
+    names: dict[str, list[str]] = {}
     for column in columns or ():
         if "=" not in column:
-            raise ValueError(f"--column is {column!r}. Give ROLE=NAME, such as reward=Profit.")
-    return dict(column.split("=", 1) for column in columns or ())
+            raise ValueError(f"--column is {column!r}. It takes ROLE=NAME, such as reward=Profit.")
+        role, name = column.split("=", 1)
+        names.setdefault(role, []).append(name)
+    return {role: given if len(given) > 1 else given[0] or None for role, given in names.items()}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def warn_unused(source: str, **options: Any) -> None:
+    for name in given(**options):
+        warnings.warn(f"{name} is not used for {source}. Leave it out.", stacklevel=2)
+
+
+def built_in_problems() -> dict[str, Callable[..., "jaxq.MDP"]]:
+    """The functions of jaxq.envs that take a discount and need no other argument."""
+    found = {"frozen_lake_8x8": partial(jaxq.envs.frozen_lake, "8x8")}
+    for name in jaxq.envs.__all__:
+        parameters = inspect.signature(function := getattr(jaxq.envs, name)).parameters
+        if "gamma" in parameters and all(p.default is not p.empty for p in parameters.values()):
+            found[name] = function
+    return dict(sorted(found.items()))
+
+
+def built_in_name(name: str) -> str | None:
+    plain = name.lower().replace("-", "_")
+    return plain if plain in built_in_problems() else None
+
+
+def problem_file(name: str) -> Path | None:
+    """The file that a PROBLEM names, or None for a built-in problem or a Gymnasium id."""
+    path = Path(name)
+    return path if not built_in_name(name) and (path.suffix or path.exists()) else None
+
+
+def log(path: str | Path, columns: list[str] | None, **options: Any) -> "jaxq.Log":
+    return jaxq.read_log(path, column_names(columns), **given(**options))
+
+
+def actions(words: list[str] | None, rows: "jaxq.Log") -> list[Any] | None:
+    from ..io.labels import as_read  # it loads pandas, which --help should not wait for
+
+    return as_read(words, rows.actions) if words else None
 
 
 def problem(
-    name: str, gamma: float | None, columns: list[str] | None, terminal: list[str] | None, **options: Any
+    name: str, gamma: float | None, *, columns: list[str] | None, terminal: list[str] | None, **options: Any
 ) -> "jaxq.MDP":
-    plain = name.lower().replace("-", "_")
-    if plain in BUILT_IN:
-        discount: dict[str, Any] = {} if gamma is None else {"gamma": gamma}
-        return (
-            jaxq.envs.frozen_lake("8x8", **discount) if plain.endswith("8x8") else getattr(jaxq.envs, plain)(**discount)
-        )
-    if Path(name).suffix or Path(name).exists():
-        ends = [int(state) if re.fullmatch(r"0|-?[1-9]\d*", state) else state for state in terminal or ()]
-        return jaxq.read_mdp(name, gamma, column_names(columns), terminal=ends or None, **options)
+    if problem_file(name):
+        return jaxq.read_mdp(name, gamma, column_names(columns), terminal=terminal, **given(**options))
+    if terminal:  # unlike the other options, it asks for a different problem
+        raise ValueError(f"--terminal is for files, and {name} has its own endings. Leave it out.")
+    mdp = ready_made(name, gamma)
+    warn_unused("a problem that is not a file", columns=columns, **options)
+    return mdp
+
+
+def ready_made(name: str, gamma: float | None) -> "jaxq.MDP":
+    if built_in := built_in_name(name):
+        return built_in_problems()[built_in](**given(gamma=gamma))
     if "-v" not in name or ":" in name:
-        raise ValueError(f"{name} is not a file, a Gymnasium id such as Taxi-v4, or one of {', '.join(BUILT_IN)}.")
+        names = ", ".join(built_in_problems())
+        raise ValueError(f"{name} is not a file, a Gymnasium id such as Taxi-v4, or one of {names}.")
     if gamma is None:
         raise ValueError(f"{name} does not hold a discount. Give one, such as --gamma 0.99.")
     return jaxq.envs.from_gymnasium(name, gamma)
+
+
+def behaviour(word: str | None) -> "jaxq.Behaviour | None":
+    if word is None:
+        return None
+    kind, _, setting = word.partition(":")
+    kind = kind.replace("-", "_")
+    try:
+        settings = [stepsize(setting)] if setting else []
+    except ValueError:
+        kind = ""
+    if kind not in BEHAVIOURS:
+        raise ValueError(
+            f"--behaviour is {word!r}. Give epsilon_greedy:EPSILON or softmax:TEMPERATURE, with a number or a schedule "
+            "such as by_visits:0.5."
+        )
+    return getattr(jaxq.behaviours, kind)(*settings)  # type: ignore[no-any-return]
 
 
 def stepsizes(words: list[str] | None) -> list[Any]:

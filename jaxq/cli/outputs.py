@@ -5,12 +5,15 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .interrupts import orderly_interrupt
+
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..results.result import Result
+    from jaxq import Result
 
 MOST_ROWS = 200
+EPISODES = ("episode_return", "episode_length")
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -31,24 +34,33 @@ def print_table(frame: "pd.DataFrame", index: bool = True) -> None:
         print(f"{len(frame):,} rows. --json gives them all.")
 
 
-def check_output(path: Path | None, *suffixes: str) -> None:
-    """Before the work, so that none is lost to a slip in the name."""
-    if path is not None and (path.suffix.lower() not in suffixes or not path.parent.is_dir() or path.is_dir()):
-        raise ValueError(
-            f"Cannot write {path}. Give a name that ends in {' or '.join(suffixes)}, in a folder that exists."
-        )
-
-
 def report(result: "Result", output: Path | None, as_json: bool) -> None:
+    from ..simulation.result import study_of  # it loads JAX, which other commands do without
+
     if output is not None:
-        result.to_csv(output) if output.suffix.lower() == ".csv" else result.save(output)
+        store = result.to_csv if output.suffix.lower() == ".csv" else result.save
+        with orderly_interrupt():
+            store(output)
     means = result.tail_average.mean("run")
     if as_json:
-        settings = {name: getattr(result, name) for name in ("gamma", "steps", "burn_in", "seed", "engine")}
-        labels = {f"{dim}s": means[dim].values.tolist() for dim in means.dims}
-        print_json(settings | {"runs": result.data.sizes["run"]} | labels | {"tail_average": means.values.tolist()})
+        settings = {name: getattr(result, name) for name in ("gamma", "steps", "burn_in", "seed", "engine", "device")}
+        study = study_of(result, "report")
+        settings |= {"rule": study.rule.name, "params": study.params, "dims": means.dims}
+        labels = {f"{dim}s": means[dim].values.tolist() for dim in means.dims if dim not in study.swept}
+        recorded = {"tail_average": means} | {
+            name: result.data[name].mean("run") for name in EPISODES if name in result.data
+        }
+        tables = {name: mean.values.tolist() for name, mean in recorded.items()}
+        print_json(settings | {"runs": result.data.sizes["run"]} | labels | tables)
         return
     print(f"{result!r}\n\nThe tail average, as a mean over runs:")
-    print_table(means.to_series().unstack("stepsize", sort=False).dropna(how="all"))
+    # Before pandas 3, unstack(sort=False) puts numbers under the wrong labels.
+    by_row = means.stack(row=[dim for dim in means.dims if dim != "stepsize"])
+    print_table(by_row.dropna("row", how="all").transpose("row", "stepsize").to_pandas())
+    if "episode_return" in result.data:
+        over = ["run", "episode"]
+        episodes = result.data[list(EPISODES)].mean(over).assign(ended=result.episode_return.count(over))
+        print("\nThe recorded episodes, as a mean over runs and over the episodes that ended:")
+        print_table(episodes.reset_coords(drop=True).to_dataframe())
     if output is not None:
         print(f"Stored in {output}")

@@ -1,64 +1,91 @@
-"""Which engine runs a study, and on which devices."""
+"""Which engine runs a task, and on which devices."""
 
 import importlib.util
 import warnings
+from collections.abc import Sequence
 from functools import cache
 
 import jax
 
-from ..rules.features import is_plain_linear
-from ..rules.tabular import q_update, unchanged
-from ..studies.study import Study
+from ..common.cgroups import usable_cores
+from ..common.jax_settings import cpu_backend
+from .compiled import CompiledEngine
+from .compiler.graph import Unsupported
 from .cuda import CudaEngine
-from .engine import Engine, usable_cores
-from .fused import FusedEngine
-from .library import native_library
+from .engine import Engine
+from .library import library_fault
+from .prebuilt import PrebuiltEngine, is_prebuilt
 from .scan import ScanEngine
+from .self_check import require_agreement
+from .task import Task
 
 ENGINES = ("auto", "scan", "fused")
-NOT_BUILT = "jaxq was installed without a C++ compiler. Install GCC or Clang, then reinstall jaxq"
 # A step waits for the one before, and a GPU thread is slow, so a GPU pays only when the cores have a queue of runs.
 RUNS_PER_CORE_FOR_GPU = 16
 
+Devices = Sequence[jax.Device]
 
-def choose_engine(study: Study, name: str) -> Engine:
+
+def choose_engine(task: Task, name: str) -> Engine:
     if name not in ENGINES:
         raise ValueError(f"engine is {name!r}. Give one of {', '.join(ENGINES)}.")
-    devices, cpus = (jax.local_devices(backend=backend)[: len(study.runs)] for backend in (None, cpu_backend()))
-    few = name == "auto" and len(study.runs) <= RUNS_PER_CORE_FOR_GPU * usable_cores()
-    obstacle = why_not_fused(study)
-    if name == "fused" and obstacle:
-        raise ValueError(f'The fused engine cannot run this: {obstacle}. Or use engine="auto".')
-    if name == "auto" and obstacle == NOT_BUILT:
-        warn_once(f"Running on the slower scan engine: {NOT_BUILT}.")
-    if name == "scan" or obstacle:
-        return ScanEngine(study, cpus if few else devices)
-    if devices[0].platform != "cpu" and not (few and cpus[0].platform == "cpu") and study.dtype == "float64":
-        if "cuda" in devices[0].client.platform_version.lower() and has_cuda_core():
-            return CudaEngine(study, devices)
-        warn_once('The fused engine is running on the CPU. For an NVIDIA GPU, install "jaxq[cuda]".')
-    return FusedEngine(study, cpus) if cpus[0].platform == "cpu" else ScanEngine(study, devices)
+    devices, cpus = (jax.local_devices(backend=backend)[: task.runs] for backend in (None, cpu_backend()))
+    few = name == "auto" and task.runs <= RUNS_PER_CORE_FOR_GPU * usable_cores()
+    if few or task.dtype == "float32":
+        devices = cpus
+    if name == "scan":
+        return ScanEngine(task, devices)
+    try:
+        return fused_engine(task, devices, cpus, may_leave_gpu=name == "auto")
+    except Unsupported as error:
+        if name == "fused":
+            raise ValueError(
+                f'The fused engine cannot run {task.rule.name}, because {error}. Or use engine="auto".'
+            ) from error
+        warn_once(f"Running {task.rule.name} on the slower scan engine, because {error}.")
+        return ScanEngine(task, devices)
 
 
-def cpu_backend() -> str | None:
-    """None where JAX_PLATFORMS leaves the CPU out."""
-    platforms = jax.config.values["jax_platforms"]
-    return "cpu" if not platforms or "cpu" in platforms else None
+def fused_engine(task: Task, devices: Devices, cpus: Devices, *, may_leave_gpu: bool) -> Engine:
+    if fault := library_fault():
+        raise Unsupported(fault)
+    trouble = None
+    if is_cuda(devices[0]) and has_cuda_core():
+        try:
+            return checked_cuda_engine(task, devices, cpus)
+        except Unsupported as error:
+            if not may_leave_gpu or cpus[0].platform != "cpu":
+                raise
+            trouble = f"The fused engine is running on the CPU, because {error}."
+    elif cpus[0].platform != "cpu":
+        raise Unsupported('it needs a CPU device, or an NVIDIA GPU and "jaxq[cuda]"')
+    elif devices[0].platform != "cpu":
+        trouble = 'The fused engine is running on the CPU. For an NVIDIA GPU, install "jaxq[cuda]".'
+    engine = PrebuiltEngine(task, cpus) if is_prebuilt(task) else CompiledEngine(task, cpus)
+    if trouble:
+        warn_once(trouble)
+    return engine
+
+
+def checked_cuda_engine(task: Task, devices: Devices, cpus: Devices) -> Engine:
+    try:
+        engine = CudaEngine(task, devices)
+        require_agreement(engine, cpus)
+    except Unsupported:
+        raise
+    except Exception as error:  # the driver, cuda.core and XLA each have errors of their own
+        raise Unsupported(f"the GPU's kernel could not be launched: {' '.join(str(error).split())[:300]}") from error
+    return engine
+
+
+def is_cuda(device: jax.Device) -> bool:
+    return device.platform != "cpu" and "cuda" in device.client.platform_version.lower()
 
 
 def has_cuda_core() -> bool:
     return bool(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.core"))
 
 
-def why_not_fused(study: Study) -> str | None:
-    rule = study.rule
-    if not ((rule.init is unchanged and rule.update is q_update and len(rule.dims) == 2) or is_plain_linear(rule)):
-        return f"it has only tabular and plain linear Q-learning, not {rule.name}"
-    if callable(study.test_function):
-        return 'its only test function is "sup_error"'
-    return None if native_library() else NOT_BUILT
-
-
 @cache
 def warn_once(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
+    warnings.warn(message, stacklevel=6)

@@ -1,92 +1,102 @@
-"""The fused engine on CUDA: a kernel that NVRTC specialises to the problem's sizes."""
+"""The fused engine on CUDA: a thread for each run and column. native/cuda_plug.h describes its buffers."""
 
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
-from ..studies.study import Study
-from .engine import Carry
-from .fused import Constants, FusedEngine, State, call_in_place
+from .compiler.graph import Unsupported
+from .compiler.plug import Plug
+from .cuda_build import loaded_kernel, shared_memory_limit
+from .engine import Engine
+from .library import call_in_place
+from .plugs import carry_from, plugs_for, settings_rows, shared_arrays, table_shapes, tables_of
+from .task import Carry, Task
+from .walk_tables import WalkTables
 
-SOURCES = Path(__file__).parent.parent / "native"
-BLOCK = 32  # one warp, so that a few thousand threads still spread over every multiprocessor
-STATIC_SHARED_BYTES = 48 * 1024
-
-Macros = tuple[tuple[str, int], ...]
-
-
-def with_averaging(macros: Macros, averaging: bool) -> dict[str, int]:
-    values = dict(macros)
-    fits = 8 * BLOCK * (values["ENTRIES"] * (1 + averaging) + 1) <= STATIC_SHARED_BYTES
-    return values | {"AVERAGING": int(averaging), "IN_SHARED": int(fits)}
+WARP = 32  # one to a block, so that a few thousand threads still spread over every multiprocessor
+MOST_SCRATCH_BYTES = 2**14  # for each thread; the driver sets that much aside for every thread that the GPU can hold
 
 
-def compile_kernel(macros: dict[str, int], architecture: str) -> Any:
-    """Needs neither a GPU nor a CUDA toolkit."""
-    from cuda.core import Program, ProgramOptions
+class Launch(NamedTuple):
+    kernel: int  # its address
+    shared_bytes: int
 
-    options = ProgramOptions(
-        arch=architecture,
-        std="c++17",
-        fma=False,
-        include_path=str(SOURCES),
-        define_macro=[(name, str(value)) for name, value in macros.items()],
+
+def advance(launch: Launch, state: list[Array], runs: Array, constants: list[Array], clock: Array, rates: Array) -> Any:
+    slots, starts, settings, *shared = constants
+    arguments = runs, clock, slots, starts, rates, settings, *shared
+    return list(
+        call_in_place("jaxq_launch", arguments, state, grid=state[0].size // WARP, block=WARP, **launch._asdict())
     )
-    return Program((SOURCES / "cuda_kernel.cu").read_text(), "c++", options).compile("cubin")
 
 
-@cache
-def loaded_kernel(macros: Macros, averaging: bool, architecture: str) -> Any:
-    """Kept for good: compiled programs hold its address."""
-    return compile_kernel(with_averaging(macros, averaging), architecture).get_kernel("advance_runs")
+class CudaEngine(Engine):
+    name = "fused"
+    kernel = staticmethod(advance)
+    runs_together = WARP
 
-
-def advance(
-    options: tuple[Macros, str],
-    averaging: bool,
-    state: State,
-    runs: Array,
-    constants: Constants,
-    clock: Array,
-    rates: Array,
-) -> State:
-    macros, architecture = options
-    kernel = int(loaded_kernel(macros, averaging, architecture).handle)
-    arguments = runs, clock, *constants, rates, jnp.array([len(runs)], jnp.uint64)
-    grid = -(-state.cursors.size // BLOCK)
-    return State(*call_in_place("jaxq_launch", arguments, state, kernel=kernel, grid=grid, block=BLOCK))
-
-
-class CudaEngine(FusedEngine):
-    kernel = staticmethod(advance)  # type: ignore[assignment]
-
-    def __init__(self, study: Study, devices: Sequence[jax.Device]) -> None:
-        super().__init__(study, devices)
-        macros = {name.upper(): int(value) for name, value in self.layout._asdict().items()} | {
-            "ENTRIES": self.entries,
-            "STEPSIZES": len(study.stepsizes),
-            "START_SHIFT": 33 - len(self.constants.starts).bit_length(),
-            "SCHEDULED": int(study.stepsizes.scheduled),
-            "BLOCK": BLOCK,
-        }
-        self.options = tuple(macros.items()), self.architecture()
+    def __init__(self, task: Task, devices: Sequence[jax.Device]) -> None:
+        super().__init__(task, devices)
+        self.walk, self.shapes, plugs = WalkTables(task.source), table_shapes(task), plugs_for(task)
+        if any(plug.scratch_bytes > MOST_SCRATCH_BYTES for plug in plugs.values()):
+            raise Unsupported(f"a step needs more than {MOST_SCRATCH_BYTES >> 10} KB of scratch memory on a GPU")
+        numbers = tuple(device.local_hardware_id or 0 for device in self.devices)
+        self.in_shared, shared_bytes = tables_that_fit(self.shapes, min(map(shared_memory_limit, numbers)))
+        common = self.place([self.walk.slots, self.walk.starts, settings_rows(task), *shared_arrays(task)])
+        self.launches, self.constants = {}, {}
+        for recording, plug in plugs.items():
+            kernel = loaded_kernel(self.source_of(plug), self.architecture(), shared_bytes, numbers)
+            self.launches[recording] = Launch(int(kernel.handle), shared_bytes)
+            self.constants[recording] = common + self.place(plug.constants)
+        self.bytes_per_run = 8 * task.columns * sum(table.size for table in self.shapes)
+        self.cautious_rate = 2e9 / max(plug.operations for plug in plugs.values())
 
     def architecture(self) -> str:
         return "sm_" + self.devices[0].compute_capability.replace(".", "")
 
-    @staticmethod
-    def lanes_for(study: Study) -> int:
-        return 1
+    def source_of(self, plug: Plug) -> str:
+        macros = {
+            "LANES": 1,
+            "WARPS": 1,
+            "COLUMNS": self.task.columns,
+            "WALKS": self.walk.walks,
+            "RESTARTS": self.walk.restarts,
+            "START_CURSOR": self.walk.walk.start_cursor if self.walk.walk else 0,
+            "SCHEDULED": self.task.stepsizes.scheduled,
+            "IN_SHARED": self.in_shared,
+        }
+        defined = "".join(f"#define JAXQ_{name} {int(value)}\n" for name, value in macros.items())
+        return f'{defined}{plug.text}\n#include "cuda_plug.h"\n'
 
-    def pack(self, carry: Carry) -> State:
-        state = super().pack(carry)
-        return state._replace(cursors=np.repeat(state.cursors[:, None], self.groups, axis=1))
+    def options(self, step: int) -> Hashable:
+        return self.launches[tuple(self.task.recorders_at(step))]
 
-    def unpack(self, state: State) -> Carry:
-        return super().unpack(state._replace(cursors=state.cursors[:, 0]))
+    def constants_at(self, step: int) -> list[Array]:
+        return self.constants[tuple(self.task.recorders_at(step))]
+
+    def by_warp(self, values: NDArray[Any]) -> NDArray[Any]:
+        """(run, column or 1, …) as (warp of runs, column, entry, thread)."""
+        by_thread = np.moveaxis(values.reshape(len(values) // WARP, WARP, values.shape[1], -1), 1, 3)
+        return np.broadcast_to(by_thread, (len(by_thread), self.task.columns, *by_thread.shape[2:])).copy()
+
+    def pack(self, carry: Carry) -> list[NDArray[Any]]:
+        return [self.by_warp(table) for table in (self.walk.cursors(carry.position)[:, None], *tables_of(carry))]
+
+    def unpack(self, state: list[NDArray[Any]]) -> Carry:
+        cursors, *packed = (np.moveaxis(table, 3, 1) for table in state)
+        lead = WARP * len(cursors), self.task.columns
+        tables = [table.reshape(lead + one.shape) for table, one in zip(packed, self.shapes, strict=True)]
+        return carry_from(self.task, tables, self.walk.positions(cursors.reshape(lead)[:, 0]))
+
+
+def tables_that_fit(shapes: Sequence[Any], limit: int) -> tuple[int, int]:
+    """A bit for each table that goes in shared memory, and the bytes that they take. Earlier tables come first."""
+    chosen = taken = 0
+    for number, table in enumerate(shapes[:63]):
+        if taken + (size := 8 * WARP * table.size) <= limit:
+            chosen, taken = chosen | 1 << number, taken + size
+    return chosen, taken

@@ -1,52 +1,67 @@
-"""What both engines share: the state that they are given, and its place on the devices."""
+"""What both engines share: putting a wave of runs on the devices, advancing it, and bringing it back."""
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
-from ..studies.study import Study
+from .programs import BY_RUN, SHARED, program_for
+from .task import Carry, Task
 
-# Arrays along "run": position, learner0 (the estimate), learner1, …, and if needed moment, visits and test_sum.
-# `moment` adds up each change of the estimate times its age, so that the mean of n iterates is q − moment / n.
-Carry = dict[str, NDArray[Any]]
-Wave = list[tuple[Any, Any]]  # (state, run numbers) on the devices, for each thread
-ESTIMATE = "learner0"
-BY_RUN, SHARED = PartitionSpec("run"), PartitionSpec()
+
+class Part(NamedTuple):
+    """One thread's share of a wave, on the devices."""
+
+    state: Any
+    runs: Any
+
+
+Wave = list[Part]
 
 
 class Engine:
-    """Subclasses give `kernel(options, averaging, state, runs, constants, clock, rates) -> state` and its arguments.
+    """A subclass gives `kernel(options, state, runs, constants, clock, rates) -> state`, and what goes into it.
 
     The clock is (seed, first step, count, the first step's age in the average, its row in `rates`).
     """
 
     name: str
     kernel: Callable[..., Any]
-    options: Hashable
+    constants: Any
     threads = 1
+    runs_together = 1  # each device takes a multiple of this many
     bytes_per_run: int
     cautious_rate: float  # updates a second, to size the first call by
 
-    def __init__(self, study: Study, devices: Sequence[jax.Device]) -> None:
-        self.study, self.devices = study, list(devices)
+    def __init__(self, task: Task, devices: Sequence[jax.Device]) -> None:
+        self.task, self.devices = task, list(devices)
         self.mesh = Mesh(np.array(devices), ("run",))
-        self.constants: Any = None
-        self.compiled: set[Callable[..., Any]] = set()
+
+    def options(self, step: int) -> Hashable:
+        """What the kernel is compiled for, in a call that starts at this step."""
+        raise NotImplementedError
+
+    def constants_at(self, step: int) -> Any:
+        return self.constants
+
+    def age(self, step: int) -> int:
+        return 0
 
     def pack(self, carry: Carry) -> Any:
+        """The kernel's state, in arrays of its own that it may overwrite."""
         raise NotImplementedError
 
     def unpack(self, state: Any) -> Carry:
+        """The carry, with None for any part that the kernel leaves alone."""
         raise NotImplementedError
 
     def pack_rates(self, rates: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From (step, column)."""
         return rates
 
     def place(self, arrays: Any, spec: PartitionSpec = SHARED) -> Any:
@@ -54,42 +69,32 @@ class Engine:
 
     def load(self, carry: Carry, runs: NDArray[np.uint32], size: int) -> Wave:
         """Put a wave on the devices, padded to `size` runs with copies of its last."""
-        parts = np.split(np.minimum(np.arange(size), len(runs) - 1), self.threads)
-        return [
-            self.place((self.pack({name: array[rows] for name, array in carry.items()}), runs[rows]), BY_RUN)
-            for rows in parts
-        ]
+        shares = np.split(np.minimum(np.arange(size), len(runs) - 1), self.threads)
+        parts = (Part(self.pack(jax.tree.map(itemgetter(rows), carry)), runs[rows]) for rows in shares)
+        return [self.place(part, BY_RUN) for part in parts]
 
-    def unload(self, wave: Wave, count: int) -> Carry:
-        parts = [self.unpack(jax.tree.map(np.asarray, state)) for state, _ in wave]
-        return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
+    def unload(self, wave: Wave, carry: Carry) -> None:
+        """Copy a wave back into the arrays that it was loaded from."""
+        share = len(wave[0].runs)
+        for number, part in enumerate(wave):
 
-    def advance(self, wave: Wave, first: int, count: int, rates: Any, rate_row: int) -> Wave:
-        origin = self.study.origin(first)
-        clock = np.array([self.study.seed, first, count, first + 1 - (origin or 0), rate_row], np.uint64)
-        call = compiled(type(self).kernel, self.options, origin is not None, self.mesh)
+            def copy_back(new: Any, held: Any, first: int = number * share) -> None:
+                if new is not None:
+                    rows = held[first : first + share]
+                    rows[...] = new[: len(rows)]
 
-        def run(part: tuple[Any, Any], clock: NDArray[np.uint64] = clock) -> tuple[Any, Any]:
-            with jax.enable_x64(True):  # the setting belongs to a thread
-                return jax.block_until_ready(call(*part, self.constants, clock, rates)), part[1]
+            unpacked = self.unpack(jax.tree.map(np.asarray, part.state))
+            jax.tree.map(copy_back, unpacked, carry, is_leaf=lambda node: node is None)
+
+    def advance(self, wave: Wave, first: int, count: int, *, rates: Any, rate_row: int) -> Wave:
+        clock = np.array([self.task.seed, first, count, self.age(first), rate_row], np.uint64)
+        shared = self.constants_at(first), clock, rates
+        program = program_for(type(self).kernel, self.options(first), self.mesh, *wave[0], *shared)
+
+        def run(part: Part) -> Part:
+            return Part(program(*part, *shared), part.runs)
 
         if len(wave) == 1:
             return [run(wave[0])]
-        if call not in self.compiled:  # a call of no steps, so that the threads do not each compile
-            wave = [run(wave[0], np.zeros_like(clock)), *wave[1:]]
-            self.compiled.add(call)
         with ThreadPoolExecutor(len(wave)) as pool:
             return list(pool.map(run, wave))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@lru_cache(maxsize=64)
-def compiled(kernel: Callable[..., Any], options: Hashable, averaging: bool, mesh: Mesh) -> Callable[..., Any]:
-    call: Callable[..., Any] = partial(kernel, options, averaging)
-    if mesh.size > 1:
-        specs = BY_RUN, BY_RUN, SHARED, SHARED, SHARED
-        call = jax.shard_map(call, mesh=mesh, in_specs=specs, out_specs=BY_RUN, check_vma=False)
-    return jax.jit(call, donate_argnums=0, out_shardings=NamedSharding(mesh, BY_RUN))

@@ -2,6 +2,20 @@
 
 from .grids import frozen_lake, gridworld_1x3, gridworld_4x4
 from .gym import from_gymnasium
-from .random import random_features, random_mdp
+from .random import garnet, random_features, random_mdp
+from .textbook import baird, baird_setup, cliff_walking, maximisation_bias, random_walk
 
-__all__ = ["from_gymnasium", "frozen_lake", "gridworld_1x3", "gridworld_4x4", "random_features", "random_mdp"]
+__all__ = [
+    "baird",
+    "baird_setup",
+    "cliff_walking",
+    "from_gymnasium",
+    "frozen_lake",
+    "garnet",
+    "gridworld_1x3",
+    "gridworld_4x4",
+    "maximisation_bias",
+    "random_features",
+    "random_mdp",
+    "random_walk",
+]

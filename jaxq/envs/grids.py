@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..problems.mdp import MDP
-from ..problems.outcomes import assemble, from_rows
+from ..problems.mdp import MDP, assemble
+from ..problems.outcomes import from_rows
 
 MOVES = {"left": (0, -1), "up": (-1, 0), "right": (0, 1), "down": (1, 0)}
 LAKES = {  # Gymnasium's two maps

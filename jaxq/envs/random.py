@@ -1,9 +1,14 @@
-"""The random MDP and features of Zhang and Xie's Appendix G."""
+"""Random problems: the MDP and features of Zhang and Xie's Appendix G, and Garnets."""
+
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from ..problems.mdp import MDP
+from ..problems import checks
+from ..problems.mdp import MDP, assemble
+from ..problems.outcomes import Outcomes
 
 MAX_OUTCOMES = 5 * 10**7
 FEATURE_DRAWS = 1000
@@ -28,6 +33,47 @@ def random_mdp(n_states: int = 20, n_actions: int = 5, gamma: float = 0.5, seed:
     weights, rewards = rng.random((n_states, n_actions, n_states)), rng.random((n_states, n_actions))
     name = f"Random {n_states}×{n_actions} (seed {seed})"
     return MDP.from_arrays(weights / weights.sum(2, keepdims=True), rewards, gamma, action_axis=1, name=name)
+
+
+def garnet(
+    n_states: int = 30,
+    n_actions: int = 4,
+    branching: int = 3,
+    gamma: float = 0.9,
+    seed: int = 0,
+    *,
+    reward_sd: float = 0.0,
+) -> MDP:
+    """A Garnet (Archibald, McKinnon and Thomas, 1995): a random MDP in which each pair has `branching` next states.
+
+    They are drawn without replacement, and their probabilities are uniform on the simplex. Each pair's mean reward is
+    standard normal, and `reward_sd` adds noise to it. With little branching, a walk may never return to some states.
+
+    >>> garnet(30, 4, branching=3)
+    Garnet 30×4×3 (seed 0): 30 states, 4 actions, 360 outcomes, γ = 0.9
+    """
+    require_whole(1, n_states=n_states, n_actions=n_actions, branching=branching)
+    require_whole(0, seed=seed)
+    checks.table_size(n_states, n_actions)
+    if branching > n_states:
+        raise ValueError(f"branching is {branching}, and there are only {n_states} states. Give at most that many.")
+    n_pairs = int(n_states) * int(n_actions)
+    if (size := n_pairs * int(branching)) > MAX_OUTCOMES:
+        raise ValueError(
+            f"This Garnet would have {size:,} outcomes, past the limit of {MAX_OUTCOMES:,}. Use less branching."
+        )
+    rng = np.random.default_rng(seed)
+    outcomes = Outcomes(
+        pair=np.repeat(np.arange(n_pairs), branching),
+        successor=np.ravel([rng.choice(n_states, branching, replace=False) for _ in range(n_pairs)]),
+        probability=rng.dirichlet(np.ones(branching), n_pairs).ravel(),
+        reward=np.repeat(rng.standard_normal(n_pairs), branching),
+        terminated=np.zeros(size, bool),
+        states=pd.RangeIndex(n_states),
+        actions=pd.RangeIndex(n_actions),
+    )
+    name = f"Garnet {n_states}×{n_actions}×{branching} (seed {seed})"
+    return replace(assemble(outcomes, gamma, name=name), reward_sd=reward_sd)
 
 
 def random_features(mdp: MDP, d: int = 10, seed: int = 0, *, unit_rows: bool = True) -> NDArray[np.float64]:

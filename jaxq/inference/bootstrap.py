@@ -3,10 +3,13 @@
 import numpy as np
 from scipy import sparse
 
-from .model import Floats, Model
-from .plug_in import Errors, Margins
+from ..problems.evaluation import inverse_without_pivoting
+from ..problems.policy_iteration import CLEAR_GAIN
+from .doubts import doubts
+from .errors import ALMOST_ONE, Errors
+from .model import Floats, Model, beyond_rounding
+from .plug_in import Margins, within_range
 from .quantities import Contrasts
-from .reasons import first_reason
 
 REPLICATES = 400
 MAX_ENTRIES = 250_000  # pairs times states
@@ -39,35 +42,42 @@ def replicates(model: Model) -> Floats:
 
 def optimal_values(model: Model, kernel: Floats, reward: Floats) -> Floats:
     """Policy iteration on a batch of dense problems, from the model's own policy."""
-    batch, pairs = np.arange(len(reward))[:, None], np.arange(len(model.pairs))
-    policy = np.tile(model.greedy, (len(reward), 1))
+    q, pairs = np.empty_like(reward), np.arange(len(model.pairs))
+    unsolved, policy = np.arange(len(reward)), np.tile(model.greedy, (len(reward), 1))
     for _ in range(MOST_IMPROVEMENTS):
-        system = np.eye(len(model.states)) - (1 - 1e-12) * kernel[batch, policy]
-        value = np.linalg.solve(system, reward[batch, policy, None])
-        q = reward + (kernel @ value)[..., 0]
-        best = np.maximum.reduceat(q, model.first, axis=1)
-        gaining = best > q[batch, policy] + 1e-9 * np.abs(best).max()
-        if not gaining.any():
+        chosen = np.arange(len(unsolved))[:, None], policy
+        inverse = inverse_without_pivoting(np.eye(len(model.states)) - ALMOST_ONE * kernel[chosen])
+        # A second column, without cancellation, gives the magnitude of each value.
+        rewards = np.stack([reward, np.abs(reward)], axis=-1)
+        values, magnitude = np.moveaxis(rewards + kernel @ (inverse @ rewards[chosen]), -1, 0)
+        q[unsolved] = values
+        is_best = values == np.maximum.reduceat(values, model.first, axis=1)[:, model.state]
+        best = chosen[0], np.maximum.reduceat(pairs * is_best, model.first, axis=1)
+        gaining = values[best] > values[chosen] + CLEAR_GAIN * np.maximum(magnitude[best], magnitude[chosen])
+        again = gaining.any(1)
+        if not again.any():
             break
-        policy = np.where(
-            gaining, np.maximum.reduceat(pairs * (q == best[:, model.state]), model.first, axis=1), policy
-        )
+        policy = np.where(gaining, best[1], policy)[again]
+        unsolved, kernel, reward = unsolved[again], kernel[again], reward[again]
     return q
 
 
-def bootstrap(errors: Errors, wanted: Contrasts, of: str, level: float, simultaneous: bool) -> Margins:
-    """The basic interval: the estimate is taken to miss the truth as the replicates miss the estimate."""
+def bootstrap(errors: Errors, wanted: Contrasts, of: str, *, level: float, simultaneous: bool) -> Margins:
+    """The basic interval: the estimate is taken to miss the truth as the replicates miss the estimate.
+
+    That fails where actions tie, so each side is widened by what a tie could add. Merely flagging near-ties would not
+    do: the runs that escape the flag would be those in which luck had pulled the tied actions apart.
+    """
     model = errors.model
-    estimate, q = wanted.of(model.q), replicates(model)
-    misses = model.beyond_rounding(
-        (np.maximum.reduceat(q, model.first) if of == "v" else wanted.of(q)) - estimate[:, None]
-    )
+    estimate, q = wanted.of(model.q), replicates(Model(model.sample.merged()))
+    replicated = np.maximum.reduceat(q, model.first) if of == "v" else wanted.of(q)
+    magnitude = model.magnitude[wanted.plus] + (0 if wanted.minus is None else model.magnitude[wanted.minus])
+    misses = beyond_rounding(replicated - estimate[:, None], magnitude[:, None])
     if simultaneous:
         spread = np.sqrt((misses**2).mean(1))
         below = above = spread * np.quantile((np.abs(misses) / (spread[:, None] + 1e-300)).max(0, initial=0), level)
     else:
         below, above = (np.quantile(sign * misses, (1 + level) / 2, axis=1, method="weibull") for sign in (1, -1))
-    error = np.sqrt(errors.variance(wanted, errors.noise))
-    return Margins(
-        estimate, below, above, first_reason({}, errors.doubts(wanted, error), errors.near_ties(wanted, of, error))
-    )
+    shift, _ = errors.tie_effect(wanted, of)
+    reason = doubts(errors, wanted, errors.standard_error(wanted))
+    return within_range(Margins(estimate, below + shift, above + shift, reason), errors, wanted)

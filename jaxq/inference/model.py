@@ -8,19 +8,25 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..problems.mdp import MDP
-from ..problems.solve import PolicyIteration
+from ..problems.policy_iteration import PolicyIteration
+from ..problems.traps import trapped_states
 from .sample import Sample
 
-UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
-ROUNDING = 1e-11  # targets that differ by less, relative to the largest, are equal
+ROUNDING = 1e-11  # targets that differ by less, relative to their magnitude, are equal
 
 Floats = NDArray[np.float64]
 
 
-class Model:
-    """Numbers only the pairs that were seen and the states that were left, so its size follows the data.
+def beyond_rounding(differences: Floats, magnitude: Floats) -> Floats:
+    """The differences, with 0 for those that rounding numbers of this magnitude could cause."""
+    return np.where(np.abs(differences) > ROUNDING * magnitude, differences, 0)
 
-    A state that was never left has value 0. Raises ValueError if γ = 1 and the sample shows no way to end.
+
+class Seen:
+    """The pairs that a sample saw, and the states that it left.
+
+    `pairs` and `states` hold their numbers in the sample, and all other arrays count them from 0. `state` is each
+    pair's state, and `first` is each state's first pair.
     """
 
     def __init__(self, sample: Sample) -> None:
@@ -36,16 +42,11 @@ class Model:
         number = np.where(seen.any(1), np.cumsum(seen.any(1)) - 1, len(self.states))
         self.column = np.where(sample.terminated, len(self.states), number[sample.successor])
 
-        moves = sparse.csr_array((sample.count, (self.row, self.column)), (len(self.pairs), len(self.states) + 1))
-        moves = sparse.csr_array(
-            (moves.data / np.repeat(self.visits, np.diff(moves.indptr)), moves.indices, moves.indptr), moves.shape
-        )
-        reward = self.mean(sample.reward)
-        search = PolicyIteration(self.as_mdp(moves, reward))
-        self.v, choice = search.run()
-        self.kernel = sample.gamma * moves[:, :-1]
-        self.q = reward + self.kernel @ self.v
-        self.greedy = self.first + choice
+    def moves(self, column: NDArray[np.int64]) -> sparse.csr_array:
+        """The share of each pair's visits that go to each state or to the end, if the outcomes go to `column`."""
+        counts = sparse.csr_array((self.sample.count, (self.row, column)), (len(self.pairs), len(self.states) + 1))
+        shares = counts.data / np.repeat(self.visits, np.diff(counts.indptr))
+        return sparse.csr_array((shares, counts.indices, counts.indptr), counts.shape)
 
     def as_mdp(self, moves: sparse.csr_array, reward: Floats) -> MDP:
         """Each state's seen actions are numbered from 0, and each outcome pays its pair's mean."""
@@ -71,8 +72,37 @@ class Model:
         anchor[self.row] = values
         return anchor + np.bincount(self.row, self.sample.count * (values - anchor[self.row])) / self.visits
 
+
+def without_traps(sample: Sample) -> Sample:
+    """With γ = 1, the sample less the pairs that risk a loop that costs for ever, unless all of them do."""
+    if sample.gamma < 1:
+        return sample
+    seen = Seen(sample)
+    trapped = trapped_states(seen.as_mdp(seen.moves(seen.column), seen.mean(sample.reward)))
+    risky = np.isin(seen.row, seen.row[np.append(trapped, False)[seen.column]])
+    return sample if risky.all() or not risky.any() else sample.only(~risky)
+
+
+class Model(Seen):
+    """The empirical MDP, solved. `greedy` is each state's best pair.
+
+    A state that was never left has value 0. Raises ValueError if γ = 1 and the sample shows no way to end.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        moves, reward = self.moves(self.column), self.mean(sample.reward)
+        search = PolicyIteration(self.as_mdp(moves, reward))
+        self.v, choice, magnitude = search.run()
+        self.kernel = sample.gamma * moves[:, :-1]
+        self.q = reward + self.kernel @ self.v
+        self.greedy = self.first + choice
+        # The size of the terms in each pair's q, which its rounding error follows.
+        self.magnitude = self.mean(np.abs(sample.reward)) + self.kernel @ magnitude
+
     @cached_property
     def gap(self) -> Floats:
+        """How far each pair is behind its state's best."""
         return np.maximum(self.q[self.greedy][self.state] - self.q, 0)
 
     @cached_property
@@ -80,12 +110,9 @@ class Model:
         """r + γ·v(s′) for each outcome."""
         return self.sample.reward + self.sample.gamma * np.append(self.v, 0)[self.column]
 
-    def beyond_rounding(self, differences: Floats) -> Floats:
-        return np.where(np.abs(differences) > ROUNDING * np.abs(self.target).max(), differences, 0)
-
     @cached_property
     def td_error(self) -> Floats:
-        return self.beyond_rounding(self.target - self.mean(self.target)[self.row])
+        return beyond_rounding(self.target - self.mean(self.target)[self.row], self.magnitude[self.row])
 
     @cached_property
     def noise(self) -> Floats:
@@ -93,17 +120,21 @@ class Model:
         return self.mean(self.td_error**2) / np.maximum(self.visits - 1, 1)
 
     @cached_property
-    def allowance(self) -> Floats:
-        """The variance that a few more outcomes would add, were they as far off as any seen from any pair."""
-        reach = self.beyond_rounding(np.maximum(self.target.max() - self.q, self.q - self.target.min()))
-        return UNSEEN_OUTCOMES * (reach / self.visits) ** 2
-
-    @cached_property
     def unknown(self) -> tuple[Floats, NDArray[np.bool_]]:
         """Each pair's discounted chance of a state never left, and which states have an untried action."""
         sample = self.sample
         untried = (sample.available & (sample.visits == 0)).any(1)[self.states]
         return sample.gamma * self.mean(((self.column == len(self.states)) & ~sample.terminated).astype(float)), untried
+
+    def chance_to_reach(self, goals: NDArray[np.bool_]) -> Floats:
+        """For each pair, the highest discounted chance that any policy has of entering one of the sample's `goals`."""
+        sample = self.sample
+        arrives = goals[sample.successor] & ~sample.terminated
+        if not arrives.any():
+            return np.zeros(len(self.pairs))
+        moves = self.moves(np.where(arrives, len(self.states), self.column))
+        at_once = sample.gamma * self.mean(arrives.astype(float))
+        return at_once + sample.gamma * moves[:, :-1] @ PolicyIteration(self.as_mdp(moves, at_once)).run().value
 
     def generator(self) -> np.random.Generator:
         """Random numbers that depend on the data alone, so that equal data give equal intervals."""

@@ -20,14 +20,17 @@ class Reason(IntEnum):
     TOO_LARGE = 8
     SEEN_ONCE = 9
     UNEXPLORED = 10
-    RARE = 11
-    CONSTANT = 12
-    TRANSIENT = 13
-    SHORT_BATCHES = 14
-    BIAS = 15
-    NEAR_TIE = 16
-    UNCHECKED = 17
-    NONE = 18
+    ENDLESS = 11
+    RARE = 12
+    CONSTANT = 13
+    FEW_UNITS = 14
+    DEPENDENT = 15
+    TRANSIENT = 16
+    SHORT_BATCHES = 17
+    BIAS = 18
+    NEAR_TIE = 19
+    UNCHECKED = 20
+    NONE = 21
 
 
 TEXT = {
@@ -42,8 +45,11 @@ TEXT = {
     Reason.TOO_LARGE: "too many pairs for this method",
     Reason.SEEN_ONCE: "seen once",
     Reason.UNEXPLORED: "depends on actions that were never tried",
+    Reason.ENDLESS: "the greedy policy never ends",
     Reason.RARE: "rests on rare pairs or rare outcomes",
     Reason.CONSTANT: "the data never varied",
+    Reason.FEW_UNITS: "rests on few units",
+    Reason.DEPENDENT: "rows depend on each other",
     Reason.TRANSIENT: "the transient has not faded",
     Reason.SHORT_BATCHES: "batches too short",
     Reason.BIAS: "bias is large beside the width",

@@ -1,23 +1,32 @@
 """The Intervals type, and filling its tables from one sample."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from ..files.writing import write_csv
-from .model import Model
-from .plug_in import MAX_ENTRIES, Errors, Margins
+from ..common import latex
+from ..common.writing import write_csv
+from ..problems import checks
+from .errors import MAX_ENTRIES, Errors
+from .model import Model, without_traps
+from .plug_in import Margins
 from .quantities import Contrasts, contrasts, shortages
 from .reasons import Reason, first_reason, has_bounds, in_words
 from .sample import Sample
 
-Method = Callable[[Errors, Contrasts, str, float, bool], Margins]
 COLUMNS = ("estimate", "lower", "upper", "reliable", "reason")
+
+
+class Method(Protocol):
+    """A way to find the margins of the `wanted` contrasts."""
+
+    def __call__(self, errors: Errors, wanted: Contrasts, of: str, *, level: float, simultaneous: bool) -> Margins: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +63,18 @@ class Intervals:
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         write_csv(self.to_dataframe(), path)
 
+    def to_latex(self, path: str | os.PathLike[str] | None = None) -> str:
+        """`to_dataframe` as a `tabular` that needs no package. It is also written to `path`, if given."""
+        return latex.written(latex.table(self.to_dataframe()), path)
+
 
 def labelled(margins: Margins, coords: Mapping[str, Any]) -> dict[str, Any]:
+    """The arrays of an `Intervals`, by name. An interval of no width gets NaN bounds, and is not reliable."""
     estimate, below, above, reason = margins
     reason = first_reason({Reason.CONSTANT: ~(below + above > 0)}, reason)
     bounded = has_bounds(reason) & (below + above > 0)
     lower, upper = np.where(bounded, estimate - below, np.nan), np.where(bounded, estimate + above, np.nan)
+    lower, upper = (np.where(np.isinf(bound), np.nan, bound) for bound in (lower, upper))
     arrays = estimate, lower, upper, reason == Reason.NONE, in_words(reason)
     first = xr.DataArray(estimate, coords, tuple(coords))
     return {name: first.copy(deep=False, data=array).rename(name) for name, array in zip(COLUMNS, arrays, strict=True)}
@@ -67,39 +82,48 @@ def labelled(margins: Margins, coords: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Fit:
-    """One sample's model and errors, as far as they can be had, and the reason if not."""
+    """One sample's model and errors, as far as they can be had."""
 
     sample: Sample
     model: Model | None
     errors: Errors | None
-    failure: Reason
 
     @staticmethod
     def of(sample: Sample, limit: int = MAX_ENTRIES) -> "Fit":
+        checks.squarable(sample.reward)
         try:
-            model = Model(sample)
+            model = Model(without_traps(sample))
         except ValueError:
-            return Fit(sample, None, None, Reason.UNBOUNDED)
+            return Fit(sample, None, None)
+        checks.squarable(sample.reward, model.q)
         if len(model.pairs) * len(model.states) > limit:
-            return Fit(sample, model, None, Reason.TOO_LARGE)
-        return Fit(sample, model, Errors(model), Reason.NONE)
+            return Fit(sample, model, None)
+        return Fit(sample, model, Errors(model))
+
+    @property
+    def trapped(self) -> NDArray[np.bool_]:
+        """The pairs that the model leaves out because their value is −inf, as (state, action)."""
+        return (self.sample.visits > 0) & ((self.model or self).sample.visits == 0)
 
     def margins(self, method: Method, of: str, level: float, simultaneous: bool, lead: tuple[int, ...] = ()) -> Margins:
-        """As whole tables, after any `lead` axes that the method adds or is repeated over."""
+        """The margins of a whole table, with NaN where there are none. `lead` is the shape of any axes before it."""
         short = shortages(self.sample, of)
         numbers = np.full((3, *lead, short.size), np.nan)
-        reason = np.full((*lead, short.size), self.failure, np.int8)
+        reason = np.full((*lead, short.size), Reason.UNBOUNDED, np.int8)
+        if of != "difference":  # the model then fills in the states that have a way out
+            numbers[0][..., self.trapped.ravel() if of == "q" else self.trapped.any(1)] = -np.inf
         if self.model is not None:
             wanted = contrasts(self.model, of)
             if self.errors is None:
                 numbers[0][..., wanted.place] = wanted.of(self.model.q)
+                reason[..., wanted.place] = Reason.TOO_LARGE
             else:
-                found = method(self.errors, wanted, of, level, simultaneous)
+                found = method(self.errors, wanted, of, level=level, simultaneous=simultaneous)
                 for table, values in zip(numbers, found[:3], strict=True):
                     table[..., wanted.place] = values
                 reason[..., wanted.place] = found.reason
         estimate, below, above = numbers.reshape(3, *lead, *short.shape)
-        return Margins(estimate, below, above, np.minimum(short, reason.reshape(*lead, *short.shape)))
+        return Margins(estimate, below, above, reason=np.minimum(short, reason.reshape(*lead, *short.shape)))
 
 
 def checked_level(level: Any) -> float:

@@ -1,50 +1,158 @@
-"""Errors against steps and against stepsizes."""
+"""Errors against steps, stepsizes or a rule's parameter, and returns against episodes."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..results.result import Result
+from ..inference.scores import METRICS
 from . import numbers
-from .style import axes, plain, stepsize_style
+from .choosing import Source, table_of
+from .looks import beside_earlier, legend, styled_curves
+from .style import axes, plain, stepsize_style, typeset
+
+BIAS = {"l1": r"$\ell_1$ norm of the bias", "linf": r"$\ell_\infty$ norm of the bias", "mse": "squared bias"}
+PREDICTIONS = {"linear": (r"$\alpha\,\|B\|$", ":"), "predicted": ("predict_bias", "-")}
+MOST_TICKS = 6
+MARKS = 8  # on one curve
 
 
-def error_curves(result: Result | pd.DataFrame, ax: Axes | None = None, *, target: Any = None) -> Axes:
-    """The ℓ1 error of tail averages (TA) and their extrapolations (RR) at the steps of `at`, with a 10–90% band.
+def error_curves(
+    result: Source,
+    ax: Axes | None = None,
+    *,
+    target: Any = None,
+    metric: str | None = None,
+    of: str | None = None,
+    versus: str | None = None,
+    **where: Any,
+) -> Axes:
+    """The error of tail averages (TA) and their extrapolations (RR) at the steps of `at`, with a 10–90% band.
+
+    Args:
+        result: One result, a list, or {name: result}.
+        target: What errors are measured from. By default, what each result's own rule converges to.
+        metric: "l1" (the default), "linf" or "mse", as in `jaxq.compare`.
+        of: "last" for the last iterate, in place of TA and RR.
+        versus: The name of one of the results. Then each curve is a difference from it, with a 95% band of its mean.
+        where: Some stepsizes or swept values, such as `tau=0.1` or `stepsize=[0.1, 0.2]`. By default each has curves.
 
     >>> import jaxq
     >>> result = jaxq.simulate(jaxq.envs.gridworld_1x3(), [0.1, 0.2], 10**4, runs=10, at=[100, 1000, 10**4])
     >>> len(jaxq.plots.error_curves(result).lines)
     3
     """
-    frame = result if isinstance(result, pd.DataFrame) else numbers.error_curves(result, target)
-    ax, schedules = axes(ax), 0
-    for name, curve in frame.groupby("curve", sort=False):
-        style = stepsize_style(curve.alpha.iloc[0], schedules)
-        schedules += int(curve.alpha.isna().all())
-        if str(name).startswith("RR"):
-            style |= {"linestyle": "--", "markerfacecolor": "white"}
-        ax.plot(curve.step, curve["mean"], label=plain(name), markevery=max(1, len(curve) // 8), **style)
-        ax.fill_between(curve.step, curve.low, curve.high, color=style["color"], alpha=0.15, linewidth=0)
-    ax.set(xscale="log", yscale="log", xlabel="steps k", ylabel="ℓ1 error")
-    ax.legend()
+    frame = table_of(result, numbers.error_curves, where, target=target, metric=metric, of=of, versus=versus)
+    ax = draw_bands(frame, "step", result, axes(ax), quantity=METRICS[metric_of(frame)].typeset)
+    ax.set(xscale="log", yscale="linear" if "versus" in frame else "log", xlabel="steps $k$")
     return ax
 
 
-def bias_curve(result: Result | pd.DataFrame, ax: Axes | None = None, *, target: Any = None) -> Axes:
-    """The simulated bias against the stepsize, beside αB and `theory.predict_bias`."""
-    frame = result if isinstance(result, pd.DataFrame) else numbers.bias_curve(result, target)
+def learning_curves(
+    result: Source,
+    ax: Axes | None = None,
+    *,
+    metric: str | None = None,
+    moving_average: int | None = None,
+    versus: str | None = None,
+    **where: Any,
+) -> Axes:
+    """The mean over runs of each episode's return, with a 95% band of that mean. It needs `simulate(episodes=)`.
+
+    A curve stops, with a warning, at the last episode that every run has ended.
+
+    Args:
+        result: One result, a list, or {name: result}.
+        metric: "return" (the default) or "length".
+        moving_average: Smooth each run over this many episodes, up to the one shown.
+        versus: The name of one of the results. Then each curve is a difference from it.
+        where: Some stepsizes or swept values, such as `epsilon=0.1`. By default each has a curve.
+    """
+    options = {"metric": metric, "moving_average": moving_average, "versus": versus}
+    frame = table_of(result, numbers.learning_curves, where, **options)
+    ax = draw_bands(frame, "episode", result, axes(ax), quantity=METRICS[metric_of(frame)].typeset)
+    window = frame.moving_average.iloc[0]
+    ax.set_xlabel("episode" if window == 1 else f"episode (moving average of {window})")
+    ax.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+    return ax
+
+
+def metric_of(frame: pd.DataFrame) -> str:
+    return frame.metric.iloc[0] if "metric" in frame else "l1"
+
+
+def draw_bands(frame: pd.DataFrame, along: str, source: Source, ax: Axes, *, quantity: str) -> Axes:
+    with beside_earlier(frame, source, ax) as frame:
+        for rows, style in styled_curves(frame, ax):
+            if isinstance(other := rows.iloc[0].get("counterpart"), str) and other:
+                style["label"] += f" (against {typeset(other)})"
+            ax.plot(rows[along], rows["mean"], markevery=max(1, len(rows) // MARKS), **style)
+            ax.fill_between(rows[along], rows.low, rows.high, color=style["color"], alpha=0.15, linewidth=0)
+    if "versus" in frame:
+        ax.axhline(0, color="black", linewidth=0.6)
+        quantity += f" minus that of {plain(frame.versus.iloc[0])}"
+    ax.set_ylabel(quantity)
+    legend(ax, frame)
+    return ax
+
+
+def bias_curve(
+    result: Source,
+    ax: Axes | None = None,
+    *,
+    target: Any = None,
+    against: str = "stepsize",
+    metric: str | None = None,
+    **where: Any,
+) -> Axes:
+    """The simulated bias against the stepsize, beside αB and `theory.predict_bias` where the rule has them.
+
+    Each result and each value of a swept parameter has a curve of its own, and `where` chooses some, such as
+    `tau=0.1`. With `against="tau"`, that parameter is on the x-axis, and the curves are those of `error_curves`: each
+    tail average (TA) and each extrapolation (RR). `metric` is the norm, as there.
+    """
+    frame = table_of(result, numbers.bias_curve, where, target=target, against=against, metric=metric)
     ax = axes(ax)
-    for column, label, style in (("linear", "α‖B‖", "k:"), ("predicted", "predict_bias", "k-")):
-        if column in frame:
-            ax.plot(frame.alpha, frame[column], style, label=label)
-    for i, row in enumerate(frame.itertuples()):
-        look: dict[str, Any] = stepsize_style(row.alpha) | {"linestyle": "", "marker": "o", "markersize": 5}
-        ax.plot(row.alpha, row.simulated, label=None if i else "simulated", **look)
-    ax.set(xscale="log", yscale="log", xlabel="stepsize α", ylabel="ℓ1 norm of the bias")
-    shown = frame.alpha.iloc[:: -(1 + len(frame) // 6)]
+    with beside_earlier(frame, result, ax) as frame:
+        if "curve" in frame:
+            draw_against_parameter(frame, ax)
+        else:
+            frame = frame.assign(curve=frame.variant.fillna("") if "variant" in frame else "")
+            draw_against_stepsize(frame, ax)
+    ax.set(yscale="log", ylabel=BIAS[metric_of(frame)])
+    legend(ax, frame)
+    return ax
+
+
+def draw_against_stepsize(frame: pd.DataFrame, ax: Axes) -> None:
+    predictions = {column: look for column, look in PREDICTIONS.items() if column in frame}
+    if "variant" in frame or "result" in frame:
+        # A curve here spans the stepsizes, so it is styled as if it had only one.
+        for rows, style in styled_curves(frame.assign(x=frame.alpha, alpha=0.1), ax):
+            for column, (_, dashes) in predictions.items():
+                ax.plot(rows.x, rows[column], color=style["color"], linestyle=dashes, linewidth=1)
+            style["linestyle"] = "" if predictions else "-"
+            ax.plot(rows.x, rows.simulated, **style)
+        for label, dashes in predictions.values():
+            ax.plot([], [], color="black", linestyle=dashes, linewidth=1, label=label)
+    else:
+        for column, (label, dashes) in predictions.items():
+            ax.plot(frame.alpha, frame[column], color="black", linestyle=dashes, label=label)
+        for i, row in enumerate(frame.itertuples()):
+            look: dict[str, Any] = stepsize_style(row.alpha) | {"linestyle": "", "marker": "o", "markersize": 5}
+            ax.plot(row.alpha, row.simulated, label=None if i else "simulated", **look)
+    ax.set(xscale="log", xlabel=r"stepsize $\alpha$")
+    alphas = frame.alpha.drop_duplicates().sort_values()
+    shown = alphas.iloc[:: -(1 + len(alphas) // MOST_TICKS)]
     ax.set_xticks(shown, [f"{alpha:.3g}" for alpha in shown])
     ax.set_xticks([], minor=True)
-    ax.legend()
-    return ax
+
+
+def draw_against_parameter(frame: pd.DataFrame, ax: Axes) -> None:
+    name = frame.columns[0]
+    for rows, style in styled_curves(frame, ax):
+        ax.plot(rows[name], rows.simulated, **style)
+    finite = frame[name][np.isfinite(frame[name])]
+    wide = 0 < 10 * finite.min() <= finite.max()
+    ax.set(xscale="log" if wide else "linear", xlabel=plain(name))

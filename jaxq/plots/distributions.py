@@ -7,11 +7,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import stats
 
-from ..results.result import Result
+from ..inference.variants import joined
+from ..simulation.result import Result
 from . import numbers
-from .style import axes, plain, stepsize_style
+from .choosing import Source, table_of
+from .looks import beside_earlier, legend, result_colour, styled_curves
+from .style import axes, plain
 
 HATCHES = ("", "////")
+NO_LAW = "no limit law is known"
 
 
 def draw_normal(ax: Axes, mean: float, sd: float, **style: Any) -> None:
@@ -20,51 +24,88 @@ def draw_normal(ax: Axes, mean: float, sd: float, **style: Any) -> None:
         ax.plot(grid, stats.norm.pdf(grid, mean, sd), **style)
 
 
-def sum_density(result: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The density of n^(−1/2)·Σφ(q_k) at each stepsize, under its fitted normal. W₁ is their distance, in sd."""
-    frame = result if isinstance(result, pd.DataFrame) else numbers.sum_density(result)
-    ax, used = axes(ax), set()
-    for position, (name, rows) in enumerate(frame.dropna(subset="value").groupby("curve", sort=False)):
-        colour = stepsize_style(rows.alpha.iloc[0], position)["color"]
-        colour = "#404040" if colour in used else colour
-        used.add(colour)
-        label = f"{plain(name)}, W₁ = {numbers.normal_distance(rows.value):.2f}"
-        look: dict[str, Any] = {
-            "facecolor": (colour, 0.0 if position % 2 else 0.35),
-            "edgecolor": (colour, 0.7),
-            "hatch": HATCHES[position % 2],
-        }
-        ax.hist(rows.value, bins=30, density=True, histtype="stepfilled", label=label, linewidth=0.6, **look)
-        draw_normal(ax, rows.value.mean(), rows.value.std(), color=colour, linestyle="--" if position % 2 else "-")
-    ax.set(xlabel=r"$n^{-1/2}\,\sum\,\varphi(q_k)$", ylabel="density")
+def draw_histogram(ax: Axes, values: pd.Series, *, colour: str, position: int, label: str) -> None:
+    """Histograms are filled and hatched by turns, so that one shows through another."""
+    look: dict[str, Any] = {
+        "facecolor": (colour, 0.0 if position % 2 else 0.35),
+        "edgecolor": (colour, 0.7),
+        "hatch": HATCHES[position % 2],
+    }
+    ax.hist(values, bins=30, density=True, histtype="stepfilled", label=label, linewidth=0.6, **look)
+
+
+def variant_name(frame: pd.DataFrame) -> str | None:
+    return plain(frame.variant.iloc[0]) if "variant" in frame else None
+
+
+def sum_density(result: Source, ax: Axes | None = None, *, centred: bool = False, **where: Any) -> Axes:
+    """The density of n^(−1/2)·Σφ(q_k) at each stepsize, under its fitted normal. W₁ is their distance, in sd.
+
+    Each result and each value of a swept parameter has a density of its own. `where` chooses some, such as `tau=0.1`.
+    In long runs the means lie many standard deviations apart. `centred` then moves each to 0, and states it instead.
+    """
+    frame, ax, used = table_of(result, numbers.sum_density, where).dropna(subset="value"), axes(ax), set()
+    with beside_earlier(frame, result, ax) as frame:
+        for position, (rows, style) in enumerate(styled_curves(frame, ax)):
+            colour = "#404040" if style["color"] in used and "result" not in frame else style["color"]
+            used.add(colour)
+            values = rows.value - centred * rows.value.mean()
+            mean = f"mean {rows.value.mean():.4g}" if centred else ""
+            label = joined(style["label"], mean, f"$W_1$ = {numbers.normal_distance(values):.2f}")
+            draw_histogram(ax, values, colour=colour, position=position, label=label)
+            draw_normal(ax, values.mean(), values.std(), color=colour, linestyle="--" if position % 2 else "-")
+    ax.set(xlabel=r"$n^{-1/2}\,\sum\,\varphi(q_k)$" + centred * ", less its mean", ylabel="density")
     ax.margins(y=0.3)
     ax.locator_params(axis="x", nbins=5)
-    ax.legend(loc="upper right")
+    legend(ax, frame, loc="upper right")
     return ax
 
 
-def average_histogram(result: Result | pd.DataFrame, ax: Axes | None = None, **where: Any) -> Axes:
-    """√K times the error of one entry's average, under Liu's exact normal. Choose by `state`, `action`, `stepsize`."""
+def average_histogram(result: Source, ax: Axes | None = None, **where: Any) -> Axes:
+    """√K times the error of one entry's average, under the rule's normal limit if theory gives one.
+
+    Choose the entry by `state`, `action` or `feature`, `stepsize` and any swept parameter. The first of each is the
+    default. `target` is what errors are measured from. Of several results, each is drawn under its own limit.
+    """
     frame = result if isinstance(result, pd.DataFrame) else numbers.average_histogram(result, **where)
-    ax, sd = axes(ax), frame.sd.iloc[0]
-    label = f"runs, W₁ = {numbers.normal_distance(frame.value, 0, sd):.2f}" if sd > 0 else "runs"
-    ax.hist(frame.value, bins=30, density=True, color="#A8A8A8", label=label)
-    draw_normal(ax, 0, sd, color="black", label="exact limit")
-    ax.set(xlabel="√K × error of the average", ylabel="density")
+    if (frame := frame.dropna(subset="value")).empty:
+        raise ValueError("No run has a number here. Choose an entry that is visited, and a stepsize that is stable.")
+    ax = axes(ax)
+    with beside_earlier(frame, result, ax) as frame:
+        for position, (name, rows) in enumerate(frame.groupby("result", sort=False) if "result" in frame else ()):
+            colour, variant = result_colour(str(name), ax), rows.iloc[0].get("variant")
+            label = joined(plain(name), plain(variant) if isinstance(variant, str) else "") + fit_of(rows)
+            draw_histogram(ax, rows.value, colour=colour, position=position, label=label)
+            draw_normal(ax, 0, rows.sd.iloc[0], color=colour)
+        if "result" not in frame:
+            ax.hist(frame.value, bins=30, density=True, color="#A8A8A8", label="runs" + fit_of(frame))
+            draw_normal(ax, 0, frame.sd.iloc[0], color="black", label="exact limit")
+    ax.set(xlabel=r"$\sqrt{K}\,\times$ error of the average", ylabel="density")
     ax.margins(y=0.3)
-    ax.legend(loc="upper right")
+    ax.legend(loc="upper right", title=None if "result" in frame else variant_name(frame))
     return ax
+
+
+def fit_of(rows: pd.DataFrame) -> str:
+    """The end of a histogram's label."""
+    if np.isnan(sd := rows.sd.iloc[0]):
+        return f" ({NO_LAW})"
+    return f", $W_1$ = {numbers.normal_distance(rows.value, 0, sd):.2f}" if sd > 0 else ""
 
 
 def partial_sum_paths(result: Result | pd.DataFrame, ax: Axes | None = None, **where: Any) -> Axes:
-    """One entry's scaled partial sums at the steps of `at`, in Brownian motion's pointwise 95% band."""
+    """One entry's scaled partial sums at the steps of `at`, in Brownian motion's pointwise 95% band.
+
+    `where` chooses as in `average_histogram`.
+    """
     frame = result if isinstance(result, pd.DataFrame) else numbers.partial_sum_paths(result, **where)
     ax = axes(ax)
     for _, path in frame.groupby("run"):
         ax.plot(path.time, path.value, color="#606060", linewidth=0.6, alpha=0.7)
     time = np.linspace(0, 1, 201)
     reach = stats.norm.ppf(0.975) * frame.sd.iloc[0] * np.sqrt(time)
-    ax.fill_between(time, -reach, reach, color="#56B4E9", alpha=0.25, linewidth=0, label="Brownian 95% band")
-    ax.set(xlabel="share of the steps", ylabel="partial sum / √K")
-    ax.legend(loc="upper left")
+    label = NO_LAW if np.isnan(reach).any() else plain("Brownian 95% band")
+    ax.fill_between(time, -reach, reach, color="#56B4E9", alpha=0.25, linewidth=0, label=label)
+    ax.set(xlabel="share of the steps", ylabel=r"partial sum / $\sqrt{K}$")
+    ax.legend(loc="upper left", title=variant_name(frame))
     return ax

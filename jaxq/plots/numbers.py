@@ -1,6 +1,10 @@
-"""The numbers behind the plots, as tidy tables."""
+"""The numbers behind the plots, as tidy tables.
+
+A sweep adds a column for each parameter, and "variant", which is their values in words. Several results add "result".
+"""
 
 import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,18 +13,38 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .. import theory
-from ..extrapolation import extrapolate
-from ..problems.behaviour import reachable_pairs
-from ..problems.solve import solve
-from ..results.result import Result
-from ..rules.rule import TABLE
-from ..running.again import study_of
-from ..studies.arguments import as_estimate
+from ..common.messages import counted, some
+from ..inference import pairing
+from ..inference.pairing import Named, Results
+from ..inference.scores import (
+    Series,
+    constants_of,
+    episode_series,
+    error_series,
+    extrapolated_series,
+    norm,
+    one_of,
+    series_of,
+    study_with_runs,
+    target_of,
+)
+from ..inference.variants import Where, column_name, variants
+from ..simulation.result import Result
+from . import laws
+from .choosing import one_column, recorded, stacked, warn_of_divergence
 
-__all__ = ["average_histogram", "bias_curve", "error_curves", "normal_distance", "partial_sum_paths", "sum_density"]
+__all__ = [
+    "average_histogram",
+    "bias_curve",
+    "error_curves",
+    "learning_curves",
+    "normal_distance",
+    "partial_sum_paths",
+    "sum_density",
+]
 
 BAND = (0.1, 0.9)
+CURVES_OF = {"tail_average": ("tail_average", "extrapolated"), "last": ("last",)}
 
 
 def normal_distance(samples: ArrayLike, mean: float | None = None, sd: float | None = None) -> float:
@@ -34,98 +58,208 @@ def normal_distance(samples: ArrayLike, mean: float | None = None, sd: float | N
     return float(np.abs(standard - special.ndtri((np.arange(len(values)) + 0.5) / len(values))).mean())
 
 
-def target_of(result: Result, target: Any = None) -> xr.DataArray:
-    """What errors are measured from: q*, θ*, or what the user gave."""
-    study = study_of(result, "A plot")
-    if study.reduce:
-        raise ValueError("This plot needs each run, and a reduced result keeps none. Run again with reduce=False.")
-    if target is not None:
-        return xr.DataArray(as_estimate(target, "target", study.source, study.rule), study.coords)
-    if result.mdp is not None and study.rule.features is not None:
-        return theory.linear_fixed_point(result.mdp, study.rule.features, study.behaviour)
-    if result.mdp is None or study.rule.dims != TABLE:
-        raise ValueError(
-            "The truth is unknown for this result. Pass target=, such as jaxq.estimate(log, gamma).estimate."
+def error_curves(
+    result: Results,
+    target: Any = None,
+    *,
+    metric: str = "l1",
+    of: str = "tail_average",
+    versus: str | None = None,
+    **where: Any,
+) -> pd.DataFrame:
+    """The error of each estimator at each chosen step: its `mean` over runs, and its 10% and 90% quantiles.
+
+    With `versus`, `mean` is the difference from that result, `se` its standard error, and `low` and `high` bound its
+    95% interval.
+    """
+    estimators = CURVES_OF[one_of(CURVES_OF, of, "of")]
+
+    def errors(one: Named) -> list[Series]:
+        options: dict[str, Any] = {"metric": metric, "truth": target_of(one.result, target), "where": one.where}
+        found = [series for name in estimators for series in error_series(one.result, name, at=True, **options)]
+        warn_of_divergence(one.result, one.where)
+        return found
+
+    def quantiles(series: Series) -> pd.DataFrame:
+        runs = series.values.to_pandas()
+        return pd.DataFrame({"mean": runs.mean(), "low": runs.quantile(BAND[0]), "high": runs.quantile(BAND[1])})
+
+    if versus is not None:
+        return differences(result, where, versus, errors).assign(metric=metric)
+    return stacked(result, where, lambda one: curves(errors(one), quantiles)).assign(metric=metric)
+
+
+def learning_curves(
+    result: Results, *, metric: str = "return", moving_average: int = 1, versus: str | None = None, **where: Any
+) -> pd.DataFrame:
+    """The `mean` over runs of each episode's return or length, its standard error `se`, and its 95% interval.
+
+    With `versus`, `mean` is the difference from that result.
+    """
+    if not isinstance(moving_average, int | np.integer) or moving_average < 1:
+        raise ValueError(f"moving_average is {moving_average!r}. Give a number of episodes: 1 or more.")
+
+    def episodes(one: Named) -> list[Series]:
+        found = episode_series(one.result, metric, one.where)
+        return [series._replace(values=smoothed(ended(series, one.name), moving_average)) for series in found]
+
+    def means(one: Named) -> pd.DataFrame:
+        def interval(series: Series) -> pd.DataFrame:
+            runs = pairing.by_run(series, one.study)
+            return with_interval(*pairing.mean_and_error(runs), len(runs))
+
+        return curves(episodes(one), interval)
+
+    table = stacked(result, where, means) if versus is None else differences(result, where, versus, episodes)
+    if table.empty:
+        raise ValueError("No episode has ended in every run. Give more steps, or a time_limit=.")
+    return table.assign(metric=metric, moving_average=moving_average)
+
+
+def ended(series: Series, name: str) -> xr.DataArray:
+    """The episodes that every run has ended. Later ones would show only the runs whose episodes were short."""
+    whole = series.values.notnull().all("run").values
+    if not whole.all():
+        warnings.warn(
+            f"The curve of {name} ({series.label}) stops after {counted(whole.sum(), 'episode')} of {len(whole):,}, "
+            "since some runs ended no more. Give more steps to see the rest.",
+            stacklevel=7,
         )
-    return solve(result.mdp).q
+    return series.values.isel(episode=whole)
 
 
-def l1(errors: xr.DataArray) -> xr.DataArray:
-    return abs(errors).sum([dim for dim in (*TABLE, "feature") if dim in errors.dims], min_count=1)
+def smoothed(values: xr.DataArray, window: int) -> xr.DataArray:
+    """In each run, the mean of an episode and of those before it in the window."""
+    return values.copy(data=pd.DataFrame(values.values.T).rolling(window, min_periods=1).mean().values.T)
 
 
-def estimators(result: Result, of: str) -> list[tuple[str, float, xr.DataArray]]:
-    """(name, constant stepsize or NaN, values) for each tail average and each extrapolation."""
-    stepsizes, averages = result._study.stepsizes, getattr(result, of)
-    alphas = dict(zip(stepsizes.labels, stepsizes.constants, strict=True))
-    names = {label: label if isinstance(label, str) else f"α = {label:g}" for label in alphas}
-    found = [
-        (f"TA, {names[label]}", alphas[label], averages.isel(stepsize=i, drop=True)) for i, label in enumerate(alphas)
-    ]
-    if np.isfinite(constants := np.unique(stepsizes.constants)).sum() > 1:
-        combined = extrapolate(result, of=of)
-        for i in range(combined.sizes["stepsize"]):
-            name = f"RR, α = {constants[i]:g} and {constants[i + 1]:g}"
-            found.append((name, constants[i], combined.isel(stepsize=i, drop=True)))
-    return found
-
-
-def error_curves(result: Result, target: Any = None) -> pd.DataFrame:
-    """The ℓ1 error of each estimator at each chosen step: its mean over runs, and its 10% and 90% quantiles."""
-    truth, frames = target_of(result, target), []
-    for name, alpha, values in estimators(result, "tail_average_at"):
-        errors = l1(values - truth).to_pandas()
-        low, high = (errors.quantile(share) for share in BAND)
-        columns = {"curve": name, "alpha": alpha, "mean": errors.mean(), "low": low, "high": high}
-        frames.append(pd.DataFrame(columns).reset_index())
+def curves(found: Iterable[Series], summary: Callable[[Series], pd.DataFrame]) -> pd.DataFrame:
+    """The `summary` of each series, which is indexed by step or episode, under the columns that name it."""
+    frames = [pd.DataFrame(series.columns | dict(summary(series).items())).reset_index() for series in found]
     return pd.concat(frames, ignore_index=True)
 
 
-def bias_curve(result: Result, target: Any = None) -> pd.DataFrame:
-    """At each constant stepsize, the ℓ1 norm of the mean tail average's error, of αB and of `theory.predict_bias`."""
-    study, errors = result._study, result.tail_average - target_of(result, target)
-    alphas = study.stepsizes.constants
-    frame = pd.DataFrame({"alpha": alphas, "simulated": l1(errors.mean("run")).values}).dropna().sort_values("alpha")
-    if frame.empty:
+def with_interval(mean: pd.Series, error: pd.Series, runs: int) -> pd.DataFrame:
+    reach = special.stdtrit(runs - 1, 0.975) * error
+    return pd.DataFrame({"mean": mean, "se": error, "low": mean - reach, "high": mean + reach})
+
+
+def differences(results: Results, where: Where, versus: str, scores: Callable[[Named], list[Series]]) -> pd.DataFrame:
+    """Each curve less its counterpart in the result `versus`, wherever both have a value."""
+    everyone = pairing.named(results, where)
+    baseline = pairing.baseline_among(everyone, versus)
+    if len(everyone) == 1:
+        raise ValueError("A difference needs another result. Give a list of them, or leave versus= out.")
+    pairing.warn_unless_paired(everyone, baseline)
+    candidates, frames = scores(baseline), []
+    for one in everyone:
+        for series in scores(one) if one is not baseline else ():
+            other = pairing.counterpart(series, candidates)
+            own, others = pairing.by_run(series, one.study), pairing.by_run(other, baseline.study)
+            rows = with_interval(*pairing.difference_and_error(own, others), min(len(own), len(others))).reset_index()
+            counterpart = pairing.counterpart_label(series, other)
+            frames.append(rows.assign(**series.columns, result=one.name, versus=baseline.name, counterpart=counterpart))
+    if (table := pd.concat(frames, ignore_index=True)).empty:
+        raise ValueError("These results have no step or episode in common. Run them with the same at= or episodes=.")
+    return table
+
+
+def bias_curve(
+    result: Results, target: Any = None, *, against: str = "stepsize", metric: str = "l1", **where: Any
+) -> pd.DataFrame:
+    """At each constant stepsize, the norm of the mean tail average's error, of αB and of `theory.predict_bias`.
+
+    `against` a swept parameter, which is then the first column, it is the simulated bias of each estimator.
+    """
+
+    def table(one: Named) -> pd.DataFrame:
+        truth = target_of(one.result, target)
+        errors = recorded(one.result, "tail_average", one.where) - truth
+        if against in one.study.swept:
+            return bias_by_parameter(one, errors, against, metric)
+        if against != "stepsize":
+            raise ValueError(f"against is {against!r}. Give {' or '.join(['stepsize', *one.study.swept])}.")
+        return bias_by_stepsize(one, errors, metric)
+
+    frame = stacked(result, where, table)
+    return frame if metric == "l1" else frame.assign(metric=metric)  # the usual table holds only numbers
+
+
+def bias_by_stepsize(one: Named, errors: xr.DataArray, metric: str) -> pd.DataFrame:
+    study, frames = one.study, []
+    alphas = constants_of(errors, study)
+    if np.isnan(alphas).all():
         raise ValueError("The bias is drawn against constant stepsizes. Run some, such as [0.05, 0.1, 0.2].")
-    if result.mdp is not None and study.rule.name == "Q-learning":
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", theory.TheoryWarning)  # the plot is there to show where theory fails
-            frame["linear"] = frame.alpha * l1(theory.bias_coefficient(result.mdp, study.behaviour)).item()
-            frame["predicted"] = [l1(theory.predict_bias(result.mdp, a, study.behaviour)).item() for a in frame.alpha]
-    return frame
+    simulated = list(variants(norm(errors.mean("run"), study, metric)))
+    constants = sorted(alphas[np.isfinite(alphas)])
+    predicted = laws.predicted_biases(study, [variant.values for variant, _ in simulated], constants)
+    for (variant, bias), predictions in zip(simulated, predicted, strict=True):
+        rows = pd.DataFrame({"alpha": alphas} | variant.columns | {"simulated": bias.values})
+        rows = rows.dropna(subset="alpha").sort_values("alpha")
+        frames.append(rows.assign(**{name: norm(each, study, metric).values for name, each in predictions.items()}))
+    return pd.concat(frames, ignore_index=bool(study.swept))
 
 
-def sum_density(result: Result) -> pd.DataFrame:
+def bias_by_parameter(one: Named, errors: xr.DataArray, parameter: str, metric: str) -> pd.DataFrame:
+    errors, study, frames = errors.sortby(parameter), one.study, []
+    for series in (*series_of(errors, study, "TA", parameter), *extrapolated_series(errors, study, parameter)):
+        bias = norm(series.values.mean("run"), study, metric)
+        along = {column_name(parameter): bias[parameter].values}
+        frames.append(pd.DataFrame(along | series.columns | {"simulated": bias.values}))
+    return pd.concat(frames, ignore_index=True)
+
+
+def sum_density(result: Results, **where: Any) -> pd.DataFrame:
     """n^(−1/2)·Σφ(q_k) for each run and stepsize."""
-    frame = (result.test_sum / np.sqrt(result.steps)).to_pandas().melt()
-    labels = result._study.stepsizes
-    return frame.assign(
-        alpha=frame.stepsize.map(dict(zip(labels.labels, labels.constants, strict=True))),
-        curve=[label if isinstance(label, str) else f"α = {label:g}" for label in frame.stepsize],
-    ).drop(columns="stepsize")
+
+    def table(one: Named) -> pd.DataFrame:
+        study = study_with_runs(one.result)
+        sums = recorded(one.result, "test_sum", one.where) / np.sqrt(study.steps)
+        frames = [
+            pd.DataFrame({"value": series.values.values, "alpha": series.alpha} | series.columns)
+            for series in series_of(sums, study)
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    return stacked(result, where, table)
 
 
-def chosen_entry(result: Result, values: xr.DataArray, where: dict[str, Any]) -> tuple[xr.DataArray, float]:
-    """One stepsize and pair, the first by default, and that pair's standard deviation in Liu's limit."""
-    mdp, study = result.mdp, result._study
-    if mdp is None or study.rule.dims != TABLE:
-        raise ValueError("This plot compares a table with the exact limit, so it needs a simulation of an MDP.")
-    state, action = np.argwhere(reachable_pairs(mdp, np.ones(len(mdp.pair), bool)))[0]
-    where = {"stepsize": study.stepsizes.labels[0], "state": mdp.states[state], "action": mdp.actions[action]} | where
-    pair = mdp.states.get_loc(where["state"]) * mdp.n_actions + mdp.actions.get_loc(where["action"])
-    return values.sel(where), float(np.sqrt(theory.limit_covariance(mdp, study.behaviour).values[pair, pair]))
+def chosen_entry(result: Result, values: xr.DataArray, where: Where) -> tuple[xr.DataArray, dict[str, Any]]:
+    """The values of one entry, the first by default, and the columns that its table needs besides.
+
+    Those are the variant's, and `sd`: the standard deviation in the rule's normal limit, or NaN if none is known.
+    """
+    study = study_with_runs(result)
+    first = {
+        dim: labels[i] for (dim, labels), i in zip(study.coords.items(), np.argwhere(study.learned)[0], strict=True)
+    }
+    where = first | {name: value for name, value in where.items() if name not in ("stepsize", *study.swept)}
+    if unknown := set(where) - set(values.dims):
+        raise ValueError(f"This result has no {min(unknown)}. Choose by {' or '.join(map(str, values.dims))}.")
+    for dim, labels in study.coords.items():
+        if where[dim] not in labels:
+            raise ValueError(f"This result has no {dim} {where[dim]!r}. Choose from {some(labels, 10)}.")
+    variant, values = next(variants(values.isel(stepsize=0)))
+    entry = np.ravel_multi_index([labels.get_loc(where[dim]) for dim, labels in study.coords.items()], study.shape)
+    return values.sel(where), {"sd": laws.limit_sd(study, variant.values, int(entry))} | variant.columns
 
 
-def average_histogram(result: Result, **where: Any) -> pd.DataFrame:
+def average_histogram(result: Results, *, target: Any = None, **where: Any) -> pd.DataFrame:
     """√K times each run's error in one entry, averaged over the K iterates after the burn-in, and its limit `sd`."""
-    errors, sd = chosen_entry(result, result.tail_average - target_of(result), where)
-    return pd.DataFrame({"value": errors.values * np.sqrt(result.steps - result.burn_in), "sd": sd})
+
+    def table(one: Named) -> pd.DataFrame:
+        truth = target_of(one.result, target)
+        averages = recorded(one.result, "tail_average", one_column(one.result.diverged, one.where))
+        errors, about = chosen_entry(one.result, averages - truth, one.where)
+        return pd.DataFrame({"value": errors.values * np.sqrt(one.study.steps - one.study.burn_in)} | about)
+
+    return stacked(result, where, table)
 
 
-def partial_sum_paths(result: Result, runs: int = 20, **where: Any) -> pd.DataFrame:
-    """K^(−1/2)·Σ(q_k − q*) in one entry, against the share `time` of the K steps, and its limit `sd` at time 1."""
-    sums = result.partial_sum_at[:runs]
-    paths, sd = chosen_entry(result, (sums - sums.step * target_of(result)) / np.sqrt(result.steps), where)
+def partial_sum_paths(result: Result, runs: int = 20, *, target: Any = None, **where: Any) -> pd.DataFrame:
+    """K^(−1/2)·Σ(q_k − target) in one entry, against the share `time` of the K steps, and its limit `sd` at time 1."""
+    truth = target_of(result, target)
+    sums = recorded(result, "partial_sum_at", one_column(result.diverged, where))[:runs]
+    paths, about = chosen_entry(result, (sums - sums.step * truth) / np.sqrt(result.steps), where)
     frame = paths.to_series().rename("value").reset_index()
-    return frame.assign(time=frame.pop("step") / result.steps, sd=sd)
+    return frame.assign(time=frame.pop("step") / result.steps, **about)

@@ -3,12 +3,17 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from ..inference.pairing import Named, Results, named
+from ..inference.scores import series_of
 from ..inference.tables import Intervals
-from ..results.result import Result
-from .style import axes, plain, stepsize_style
+from ..inference.variants import narrowed, parameters, variants
+from .choosing import mean_table, one_column, stacked
+from .looks import beside_earlier, legend, styled_curves
+from .style import axes, plain
 
 MOST_TICKS = 40
 
@@ -17,28 +22,46 @@ def label_entries(ax: Axes, table: xr.DataArray, kept: Any) -> None:
     entries = table.to_series().index[kept]
     ticks = np.arange(0, len(entries), 1 + len(entries) // MOST_TICKS)
     names = [", ".join(map(str, entry)) if isinstance(entry, tuple) else entry for entry in entries[ticks]]
-    ax.set_xticks(ticks, [plain(name)[:40] for name in names], rotation=90)
+    ax.set_xticks(ticks, [plain(str(name)[:40]) for name in names], rotation=90)
     ax.set_xlabel(", ".join(map(str, table.dims)))
 
 
-def values(result: Result, ax: Axes | None = None) -> Axes:
-    """Each entry's tail average (or last iterate), as the mean over runs, for each stepsize."""
-    table = result.tail_average if "tail_average" in result.data else result.last
-    means = table.mean("run") if "run" in table.dims else table.sel(statistic="mean", drop=True)
-    ax, kept = axes(ax), means.notnull().any("stepsize").values.ravel()
-    for position, (mean, alpha) in enumerate(zip(means, result._study.stepsizes.constants, strict=True)):
-        style: dict[str, Any] = stepsize_style(alpha, position) | {"linestyle": ""}
-        ax.plot(mean.values.ravel()[kept], label=plain(mean.stepsize.item()), **style)
-    label_entries(ax, means[0], kept)
-    ax.set_ylabel(str(table.name).replace("_", " "))
-    ax.legend(title="stepsize")
+def values(result: Results, ax: Axes | None = None, **where: Any) -> Axes:
+    """Each entry's tail average (or last iterate), as the mean over runs, for each result, stepsize and swept value.
+
+    `where` chooses some, such as `tau=0.1`.
+    """
+    studies = [one.study for one in named(result, where)]
+    entries = xr.DataArray(studies[0].learned, studies[0].coords)
+    if not all(xr.Coordinates(study.coords).equals(xr.Coordinates(studies[0].coords)) for study in studies):
+        raise ValueError("These results have different entries. Draw each on axes of its own.")
+    frame = stacked(result, where, mean_values)
+    frame = frame[frame.value.notna().groupby(frame.entry).transform("any")]
+    ax, shown = axes(ax), np.isin(np.arange(entries.size), frame.entry)
+    with beside_earlier(frame, result, ax) as frame:
+        for rows, style in styled_curves(frame, ax):
+            style["linestyle"] = ""
+            ax.plot(rows.value.values, **style)
+    label_entries(ax, entries, shown)
+    ax.set_ylabel(" or ".join(frame.record.unique()).replace("_", " "))
+    legend(ax, frame)
     return ax
+
+
+def mean_values(one: Named) -> pd.DataFrame:
+    means = mean_table(one.result, one.where)
+    frames = [
+        pd.DataFrame({"entry": range(series.values.size), "value": series.values.values.ravel()} | series.columns)
+        for series in series_of(means, one.study)
+    ]
+    return pd.concat(frames, ignore_index=True).assign(record=means.name)
 
 
 def intervals(found: Intervals, ax: Axes | None = None, *, truth: xr.DataArray | None = None, **where: Any) -> Axes:
     """Intervals, hollow and grey where they are not reliable.
 
-    `where` chooses by label, such as `state=3`. The first run and stepsize are the default.
+    `where` chooses by label, such as `state=3`. The first run, stepsize and value of a swept parameter are the
+    default.
 
     >>> import jaxq
     >>> mdp = jaxq.envs.gridworld_1x3()
@@ -46,9 +69,15 @@ def intervals(found: Intervals, ax: Axes | None = None, *, truth: xr.DataArray |
     >>> jaxq.plots.intervals(found, truth=jaxq.solve(mdp).q, state=1).get_xlabel()
     'action'
     """
+    if not isinstance(found, Intervals):
+        raise TypeError(f"intervals takes what jaxq.confidence_interval returns, not {type(found).__name__}.")
     data = xr.Dataset({name: getattr(found, name) for name in ("estimate", "lower", "upper", "reliable")})
     if truth is not None:
         data["truth"] = truth.broadcast_like(data.estimate).transpose(*data.estimate.dims)
+    title = None
+    if parameters(found.estimate):
+        variant, _ = next(variants(narrowed(found.estimate, one_column(found.estimate, where))))
+        where, title = where | variant.values, plain(variant.label)
     data = data.sel(where)
     data = data.isel({dim: 0 for dim in ("run", "stepsize") if dim in data.dims})
     data = data if data.estimate.ndim else data.expand_dims("state")
@@ -63,6 +92,6 @@ def intervals(found: Intervals, ax: Axes | None = None, *, truth: xr.DataArray |
     if truth is not None:
         ax.plot(place, flat["truth"], "k_", markersize=12, label="truth")
     label_entries(ax, data.estimate, kept)
-    ax.set_ylabel(f"estimate and {100 * found.level:g}% interval")
-    ax.legend()
+    ax.set_ylabel(plain(f"estimate and {100 * found.level:g}% interval"))
+    ax.legend(title=title)
     return ax

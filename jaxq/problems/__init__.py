@@ -1,1 +1,1 @@
-"""Problems: the MDP type, the ways to build one, and its exact solution."""
+"""Problems: the MDP and Log types, their checks, and the exact solution of an MDP."""

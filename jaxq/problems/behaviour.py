@@ -1,29 +1,41 @@
 """Behaviour policies, and the pairs that a walk under one can reach."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
+from ..common.messages import some
 from .mdp import MDP
+from .outcomes import positions
 
 SUM_TOLERANCE = 1e-6  # admits float32 thirds
 
 
-def behaviour_table(mdp: MDP, behaviour: ArrayLike | None) -> NDArray[np.float64]:
-    """Check a behaviour policy and return it as (state, action). None is uniform over the available actions."""
+def behaviour_table(mdp: MDP, behaviour: ArrayLike | None, name: str = "behaviour") -> NDArray[np.float64]:
+    """Check a behaviour policy and return it as (state, action). None is uniform over the available actions.
+
+    So is a row of zeros or NaN in a state where nothing is left to choose.
+    """
+    uniform = mdp.available / mdp.available.sum(1, keepdims=True)
     if behaviour is None:
-        return mdp.available / mdp.available.sum(1, keepdims=True)
+        return uniform
     if isinstance(behaviour, xr.DataArray):
-        behaviour = by_label(behaviour, {"state": mdp.states, "action": mdp.actions}, "behaviour")
+        behaviour = by_label(behaviour, {"state": mdp.states, "action": mdp.actions}, name)
     given = np.asarray(behaviour, dtype=np.float64)
     if given.shape not in (mdp.shape, (mdp.n_actions,), (1, mdp.n_actions)):
         raise ValueError(
-            f"behaviour has shape {given.shape}. Give action probabilities for each state, {mdp.shape}, "
+            f"{name} has shape {given.shape}. Give action probabilities for each state, {mdp.shape}, "
             f"or one row for all states, ({mdp.n_actions},)."
         )
     table = np.broadcast_to(given, mdp.shape)
+    blank = ((table == 0) | np.isnan(table)).all(1)
+    table = np.where((blank & finished(mdp))[:, None], uniform, table)
     for wrong, remedy in (
         (~np.isfinite(table) | (table < 0), "Probabilities must lie between 0 and 1."),
         ((table > 0) & ~mdp.available, "That action is unavailable there: give it probability 0."),
@@ -31,13 +43,50 @@ def behaviour_table(mdp: MDP, behaviour: ArrayLike | None) -> NDArray[np.float64
         if wrong.any():
             state, action = np.argwhere(wrong)[0]
             raise ValueError(
-                f"behaviour is {table[state, action]:g} at state {mdp.states[state]}, "
+                f"{name} is {table[state, action]:g} at state {mdp.states[state]}, "
                 f"action {mdp.actions[action]}. {remedy}"
             )
     sums = table.sum(1)
-    for state in np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE)[:1]:
-        raise ValueError(f"behaviour sums to {sums[state]:g} at state {mdp.states[state]}. Each row must sum to 1.")
+    if (wrong := np.abs(sums - 1) > SUM_TOLERANCE).any():
+        state = wrong.argmax()
+        raise ValueError(f"{name} sums to {sums[state]:g} at state {mdp.states[state]}. Each row must sum to 1.")
     return table / sums[:, None]
+
+
+def finished(mdp: MDP) -> NDArray[np.bool_]:
+    """The states where every action ends the episode and pays nothing, as in a terminal state."""
+    matters = ~mdp.terminated | (mdp.reward != 0)
+    return np.bincount(mdp.pair[matters] // mdp.n_actions, minlength=mdp.n_states) == 0
+
+
+def policy_table(mdp: MDP, policy: Any) -> NDArray[np.float64]:
+    """Check a policy, given as probabilities or as an action for each state, and return it as (state, action)."""
+    if isinstance(policy, pd.DataFrame):
+        policy = xr.DataArray(policy.to_numpy(), {"state": policy.index.values, "action": policy.columns.values})
+    if isinstance(policy, xr.DataArray) and policy.dims == ("state",) and "state" in policy.indexes:
+        policy = policy.to_series()
+    if isinstance(policy, Mapping | pd.Series):
+        return behaviour_table(mdp, chosen_actions(mdp, dict(policy.items())), "policy")
+    if np.shape(policy) == (mdp.n_states,) and getattr(policy, "dims", None) != ("action",):
+        # With as many states as actions, floats that sum to 1 are one row of probabilities for all states.
+        given = np.asarray(policy)
+        if not (mdp.n_states == mdp.n_actions and given.dtype.kind == "f" and abs(given.sum() - 1) <= SUM_TOLERANCE):
+            policy = chosen_actions(mdp, dict(zip(mdp.states, given.tolist(), strict=True)))
+    if isinstance(policy, xr.DataArray):
+        policy = policy.where(policy.notnull(), 0)  # jaxq's own tables have NaN where an action is unavailable
+    return behaviour_table(mdp, policy, "policy")
+
+
+def chosen_actions(mdp: MDP, choices: dict[Any, Any]) -> NDArray[np.float64]:
+    """{state: action} as probabilities."""
+    states = positions(choices, mdp.states, "policy")
+    table = np.zeros(mdp.shape)
+    table[states, positions(choices.values(), mdp.actions, "policy", "an action")] = 1
+    if len(missing := mdp.states[~table.any(1) & ~finished(mdp)]):
+        raise ValueError(
+            f"policy has no action for state {some(missing)}. Give one for each state that is not terminal."
+        )
+    return table
 
 
 def by_label(array: xr.DataArray, coords: dict[str, ArrayLike], name: str) -> NDArray[np.float64]:

@@ -1,26 +1,18 @@
 """Checks on the parts of a model or a log, with errors in the user's own labels."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..common.messages import some
+
 MAX_PAIRS = 10**8
 SUM_TOLERANCE = 1e-5  # admits float32, and thirds written with six decimals
 ROUNDING = 1e-13
-
-
-def counted(count: int | np.integer, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some(names: Iterable[Any], most: int = 5) -> str:
-    """The first few names, for a message."""
-    first = [str(name) for name in islice(names, most + 1)]
-    return ", ".join(first[:most]) + (", …" if len(first) > most else "")
+SQUARABLE = 1e140  # leaves room in float64 for sums of squares
 
 
 def pair_name(pair: int | np.integer, states: pd.Index, actions: pd.Index) -> str:
@@ -38,16 +30,30 @@ def set_fields(frozen: object, **fields: Any) -> None:
         object.__setattr__(frozen, name, value)
 
 
+def plain_label(label: Any) -> Any:
+    """An observation as a value that can be hashed and printed: arrays and lists become tuples, and dicts text."""
+    if hasattr(label, "tolist"):
+        label = label.tolist()
+    if isinstance(label, Mapping):
+        return str({key: plain_label(label[key]) for key in sorted(label, key=str)})
+    if type(label) in (list, tuple):
+        return tuple(plain_label(item) for item in label)
+    return tuple(sorted(map(plain_label, label), key=str)) if isinstance(label, set) else label
+
+
 def labels(given: Any, kind: str) -> pd.Index:
     """Unique labels that are all numbers or all text, as xarray and netCDF need them."""
     if isinstance(given, str | set) or not isinstance(given, Iterable):
         raise ValueError(f"{kind}s is {given!r}. Give a list of labels, one for each {kind}, in order.")
-    index = pd.Index(np.asarray(given) if hasattr(given, "dtype") else list(given), tupleize_cols=False)
+    if getattr(given, "ndim", None) == 1:
+        index = pd.Index(np.asarray(given), tupleize_cols=False)
+    else:
+        index = pd.Index([plain_label(label) for label in given], tupleize_cols=False)
     if index.empty or index.hasnans:
         raise ValueError(f"There must be at least one {kind}, and each needs a label.")
     index = index.infer_objects()
     if index.dtype.kind not in "iufb":
-        index = pd.Index([str(label) for label in index], dtype=object)
+        index = pd.Index([str(plain_label(label)) for label in index], dtype=object)
     if not index.is_unique:
         raise ValueError(f"Two {kind}s are labelled {index[index.duplicated()][0]}. Give each its own label.")
     return index
@@ -70,6 +76,11 @@ def numbers(values: Any, name: str) -> NDArray[np.float64]:
 
 def codes(values: Any, count: int, name: str) -> NDArray[np.int64]:
     """Whole numbers from 0 to `count - 1`."""
+    return within(values, count, name).astype(np.int64, copy=False)
+
+
+def within(values: Any, count: int, name: str) -> NDArray:
+    """The same, in the type that they were given in."""
     array = np.asarray(values)
     if array.dtype.kind not in "iu":
         array = numbers(array, name)
@@ -78,7 +89,7 @@ def codes(values: Any, count: int, name: str) -> NDArray[np.int64]:
     if array.size and not 0 <= array.min() <= array.max() < count:
         wrong = array.min() if array.min() < 0 else array.max()
         raise ValueError(f"{name} holds {wrong}. It takes whole numbers from 0 to {count - 1}.")
-    return array.astype(np.int64, copy=False)
+    return array
 
 
 def flags(values: Any, name: str) -> NDArray[np.bool_]:
@@ -110,14 +121,16 @@ def discount(gamma: Any) -> float:
 
 def probabilities(values: NDArray, pair: NDArray, states: pd.Index, actions: pd.Index) -> NDArray[np.float64]:
     """Check that the outcomes of each pair are a distribution, and mend sums that are off by low precision."""
-    for outcome in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1]:
+    if (wrong := ~np.isfinite(values) | (values < 0)).any():
+        outcome = wrong.argmax()
         raise ValueError(
             f"A probability at {pair_name(pair[outcome], states, actions)} is {values[outcome]:g}. "
             "Probabilities must lie between 0 and 1."
         )
     sums = np.bincount(pair, values)[pair]
     excess = np.abs(sums - 1)
-    for outcome in np.flatnonzero(excess > SUM_TOLERANCE)[:1]:
+    if (wrong := excess > SUM_TOLERANCE).any():
+        outcome = wrong.argmax()
         remedy = "Correct them, or divide them by their sum if they were rounded."
         if sums[outcome] == 0:
             remedy = (
@@ -133,9 +146,47 @@ def probabilities(values: NDArray, pair: NDArray, states: pd.Index, actions: pd.
 
 
 def rewards(values: NDArray, pair: NDArray, states: pd.Index, actions: pd.Index) -> None:
-    for outcome in np.flatnonzero(~np.isfinite(values))[:1]:
+    if (wrong := ~np.isfinite(values)).any():
+        outcome = wrong.argmax()
         raise ValueError(
             f"A reward at {pair_name(pair[outcome], states, actions)} is {values[outcome]:g}. Rewards must be finite."
+        )
+
+
+def standard_deviations(reward_sd: Any) -> NDArray[np.float64]:
+    values = numbers(reward_sd, "reward_sd")
+    if (wrong := ~np.isfinite(values) | (values < 0)).any():
+        raise ValueError(f"reward_sd holds {values[wrong][0]:g}. Give standard deviations: finite, and at least 0.")
+    return values
+
+
+def weights(weight: Any) -> NDArray[np.float64]:
+    values = numbers(weight, "weight")
+    if (wrong := ~np.isfinite(values) | (values <= 0)).any():
+        raise ValueError(f"weight holds {values[wrong][0]:g}. Each row needs a finite weight above 0.")
+    return values
+
+
+def units(unit: Any) -> NDArray[np.integer]:
+    """Labels of any kind as numbers from 0, in their sorted order."""
+    array = np.asarray(unit)
+    numbers_from_0 = (
+        array.ndim == 1 and array.dtype.kind == "i" and array.size and 0 == array.min() <= array.max() < array.size
+    )
+    if numbers_from_0 and np.bincount(array).all():
+        return array
+    if array.ndim != 1 or (found := pd.factorize(array, sort=True)[0]).min(initial=0) < 0:
+        raise ValueError("unit needs one label for each row, with none missing.")
+    return found
+
+
+def squarable(*arrays: NDArray, name: str = "rewards and values") -> None:
+    """Refuse numbers whose variances would overflow float64, or vanish in it. NaN is passed over."""
+    largest = max(np.fmax.reduce(np.abs(array), axis=None, initial=0) for array in arrays)
+    if largest > SQUARABLE or 0 < largest < 1 / SQUARABLE:
+        raise ValueError(
+            f"The {name} reach {largest:.3g} in size, and their variances fit in float64 only for sizes from "
+            f"{1 / SQUARABLE:g} to {SQUARABLE:g}. Scale the rewards {'down' if largest > 1 else 'up'}."
         )
 
 
@@ -146,7 +197,8 @@ def distribution(start: Any, states: pd.Index) -> NDArray[np.float64]:
             f"start has shape {values.shape}. Give one state, {{state: probability}}, "
             f"or a probability for each of the {len(states):,} states."
         )
-    for state in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1]:
+    if (wrong := ~np.isfinite(values) | (values < 0)).any():
+        state = wrong.argmax()
         raise ValueError(f"start is {values[state]:g} at state {states[state]}. Probabilities lie between 0 and 1.")
     total = values.sum()
     if abs(total - 1) > SUM_TOLERANCE:

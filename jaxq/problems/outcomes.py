@@ -1,4 +1,4 @@
-"""From outcomes in any order to an MDP. Every reader and built-in problem comes through here."""
+"""From outcomes in any order to the form that an MDP holds. Every reader and built-in problem comes through here."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..common.messages import some
 from . import checks
-from .mdp import MDP
 
 
 class Outcomes(NamedTuple):
@@ -23,10 +23,11 @@ class Outcomes(NamedTuple):
     terminated: NDArray[np.bool_]
     states: pd.Index
     actions: pd.Index
+    reward_sd: Any = 0.0  # one number, or one for each outcome
 
     @property
     def columns(self) -> tuple[NDArray, ...]:
-        return self[:5]
+        return *self[:5], np.broadcast_to(self.reward_sd, self.pair.shape)
 
     @property
     def state(self) -> NDArray[np.int64]:
@@ -35,47 +36,63 @@ class Outcomes(NamedTuple):
     def take(self, rows: NDArray) -> "Outcomes":
         if rows.dtype == bool and rows.all():
             return self
-        return self.with_columns(column[rows] for column in self.columns)
+        taken = self.with_columns(column[rows] for column in self.columns)
+        return taken if np.ndim(self.reward_sd) else taken._replace(reward_sd=self.reward_sd)
 
-    def plus(self, pair: NDArray, probability: Any, successor: Any, reward: Any, terminated: Any) -> "Outcomes":
+    def plus(self, pair: NDArray, *, probability: Any, successor: Any, reward: Any, terminated: Any) -> "Outcomes":
         if not len(pair):
             return self
-        added = np.broadcast_arrays(pair, probability, successor, reward, terminated)
+        added = np.broadcast_arrays(pair, probability, successor, reward, terminated, 0.0)
         joined = (np.concatenate(parts) for parts in zip(self.columns, added, strict=True))
         return self.with_columns(joined)
 
     def with_columns(self, columns: Iterable[NDArray]) -> "Outcomes":
-        pair, probability, successor, reward, terminated = columns
-        return Outcomes(pair, probability, successor, reward, terminated, self.states, self.actions)
+        names = ("pair", "probability", "successor", "reward", "terminated", "reward_sd")
+        return self._replace(**dict[str, Any](zip(names, columns, strict=True)))
 
 
 def from_rows(rows: list[tuple], n_states: int, n_actions: int) -> Outcomes:
     """Outcomes from tuples (state, action, probability, successor, reward, terminated) of numbered states."""
     state, action, probability, successor, reward, terminated = checks.numbers(rows, "The model").T
     return Outcomes(
-        checks.codes(state, n_states, "state") * n_actions + checks.codes(action, n_actions, "action"),
-        probability,
-        checks.codes(successor, n_states, "next state"),
-        reward,
-        checks.flags(terminated, "terminated"),
-        pd.RangeIndex(n_states),
-        pd.RangeIndex(n_actions),
+        pair=checks.codes(state, n_states, "state") * n_actions + checks.codes(action, n_actions, "action"),
+        probability=probability,
+        successor=checks.codes(successor, n_states, "next state"),
+        reward=reward,
+        terminated=checks.flags(terminated, "terminated"),
+        states=pd.RangeIndex(n_states),
+        actions=pd.RangeIndex(n_actions),
     )
 
 
-def assemble(outcomes: Outcomes, gamma: float, *, start: Any = None, terminal: Any = None, **fields: Any) -> MDP:
-    """Check outcomes and put them in one canonical form, so that equal models give equal random streams."""
+def canonical(outcomes: Outcomes, start: Any, terminal: Any) -> tuple[Outcomes, NDArray[np.float64]]:
+    """Checked outcomes in one fixed form, so that equal models give equal random streams, and the start's law."""
     states, actions = outcomes.states, outcomes.actions
     checks.table_size(len(states), len(actions))
     declared = state_mask(terminal, states)
+    outcomes = outcomes._replace(reward_sd=noise_by_outcome(outcomes))
     outcomes = without_terminal_rows(without_forbidden_pairs(outcomes), declared)
-    outcomes = outcomes._replace(probability=checks.probabilities(outcomes.probability, outcomes.pair, states, actions))
+    outcomes = outcomes._replace(
+        probability=checks.probabilities(outcomes.probability, outcomes.pair, states=states, actions=actions)
+    )
     outcomes = outcomes.take(outcomes.probability > 0)
     ends = declared | evidently_terminal(outcomes)
     outcomes = merged(ending_in(outcomes, ends))
     live = np.ones(len(states)) if ends.all() else ~ends
     first = live / live.sum() if start is None else start_distribution(start, states)
-    return MDP(**outcomes._asdict(), gamma=gamma, start=first, **fields)
+    return outcomes, first
+
+
+def noise_by_outcome(outcomes: Outcomes) -> NDArray[np.float64]:
+    """Each outcome's `reward_sd`. One number for all spares the terminal states, if there are any others."""
+    noise = checks.standard_deviations(outcomes.reward_sd)
+    if noise.ndim:
+        return noise
+    if noise == 0:
+        return np.zeros(len(outcomes.pair))
+    possible = outcomes.take((outcomes.probability > 0) & ~np.isneginf(outcomes.reward))
+    spared = evidently_terminal(possible._replace(reward_sd=0.0))[outcomes.state]
+    return np.where(spared & ~spared.all(), 0, noise)
 
 
 def without_forbidden_pairs(outcomes: Outcomes) -> Outcomes:
@@ -87,9 +104,9 @@ def without_terminal_rows(outcomes: Outcomes, terminal: NDArray[np.bool_]) -> Ou
     paying = np.unique(outcomes.state[dropped & (np.abs(outcomes.reward) > 0)])
     if len(paying):
         warnings.warn(
-            f"The rewards of terminal state {checks.some(outcomes.states[paying])} are never paid, as the episode "
+            f"The rewards of terminal state {some(outcomes.states[paying])} are never paid, as the episode "
             "ends on arrival. To pay them, put them on the transitions that lead there.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return outcomes.take(~dropped)
 
@@ -101,8 +118,8 @@ def evidently_terminal(outcomes: Outcomes) -> NDArray[np.bool_]:
         return np.bincount(states, minlength=len(outcomes.states)) > 0
 
     state, successor, terminated = outcomes.state, outcomes.successor, outcomes.terminated
-    lively = among(state[(successor != state) | (outcomes.reward != 0)])
-    return np.where(among(state), ~lively, among(successor[terminated]) & ~among(successor[~terminated]))
+    active = among(state[(successor != state) | (outcomes.reward != 0) | (outcomes.reward_sd != 0)])
+    return np.where(among(state), ~active, among(successor[terminated]) & ~among(successor[~terminated]))
 
 
 def ending_in(outcomes: Outcomes, terminal: NDArray[np.bool_]) -> Outcomes:
@@ -110,7 +127,7 @@ def ending_in(outcomes: Outcomes, terminal: NDArray[np.bool_]) -> Outcomes:
     live = outcomes.take(~terminal[outcomes.state])
     live = live._replace(terminated=live.terminated | terminal[live.successor])
     pairs = np.flatnonzero(np.repeat(terminal, len(outcomes.actions)))
-    return live.plus(pairs, 1.0, pairs // len(outcomes.actions), 0.0, True)
+    return live.plus(pairs, probability=1.0, successor=pairs // len(outcomes.actions), reward=0.0, terminated=True)
 
 
 def merged(outcomes: Outcomes) -> Outcomes:
@@ -118,18 +135,19 @@ def merged(outcomes: Outcomes) -> Outcomes:
     move = (outcomes.pair * len(outcomes.states) + outcomes.successor) * 2 + outcomes.terminated
     if (move[1:] > move[:-1]).all():
         return outcomes
-    order = np.lexsort((outcomes.reward, move))
-    move, reward = move[order], outcomes.reward[order]
-    firsts = np.flatnonzero(np.concatenate([[True], (move[1:] != move[:-1]) | (reward[1:] != reward[:-1])]))
+    keys = outcomes.reward_sd, outcomes.reward, move
+    order = np.lexsort(keys)
+    differs = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
+    firsts = np.flatnonzero(np.append(True, differs))
     return outcomes.take(order[firsts])._replace(probability=np.add.reduceat(outcomes.probability[order], firsts))
 
 
-def positions(wanted: Any, states: pd.Index, name: str) -> NDArray[np.intp]:
+def positions(wanted: Any, labels: pd.Index, name: str, kind: str = "a state") -> NDArray[np.intp]:
     """Where the given labels are. Numbers and tuples also find the labels that are their text."""
-    wanted = list(wanted)
-    found = states.get_indexer([str(label) for label in wanted] if states.dtype == object else wanted)
-    for missing in np.flatnonzero(found < 0)[:1]:
-        raise ValueError(f"{name} names {wanted[missing]!r}, which is not a state. They are {checks.some(states)}.")
+    wanted = [checks.plain_label(label) for label in wanted]
+    found = labels.get_indexer([str(label) for label in wanted] if labels.dtype.kind == "O" else wanted)
+    if (missing := found < 0).any():
+        raise ValueError(f"{name} names {wanted[missing.argmax()]!r}, which is not {kind}. They are {some(labels)}.")
     return found
 
 
@@ -137,10 +155,12 @@ def state_mask(terminal: Any, states: pd.Index) -> NDArray[np.bool_]:
     mask = np.zeros(len(states), dtype=bool)
     if terminal is None:
         return mask
+    if isinstance(terminal, tuple | Mapping) and str(checks.plain_label(terminal)) in states:
+        terminal = [terminal]
     items = np.atleast_1d(terminal).tolist() if np.isscalar(terminal) or hasattr(terminal, "dtype") else list(terminal)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         return checks.mask(items, mask.shape, "terminal")
-    if len(items) == len(states) > 2 and set(items) <= {0, 1}:  # as labels, these would repeat
+    if len(items) == len(states) > 2 and set(map(checks.plain_label, items)) <= {0, 1}:  # as labels, these would repeat
         return checks.mask(items, mask.shape, "terminal")
     mask[positions(items, states, "terminal")] = True
     return mask
@@ -149,8 +169,8 @@ def state_mask(terminal: Any, states: pd.Index) -> NDArray[np.bool_]:
 def start_distribution(start: Any, states: pd.Index) -> NDArray[np.float64]:
     if isinstance(start, xr.DataArray) and start.ndim == 1:
         start = start.to_series()
-    if isinstance(start, tuple) and str(start) in states:
-        start = str(start)
+    if isinstance(start, tuple | Mapping) and str(checks.plain_label(start)) in states:
+        start = str(checks.plain_label(start))
     if not isinstance(start, Mapping | pd.Series):
         if np.ndim(start):
             return checks.numbers(start, "start")

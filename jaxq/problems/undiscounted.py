@@ -1,18 +1,10 @@
-"""What γ = 1 needs: which states can idle for ever at no cost, and policies that are sure to end."""
+"""What γ = 1 needs: which states can idle for ever at no cost."""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 NO_ACTION = -1
-
-
-def steps_to(targets: NDArray[np.bool_], predecessors: sparse.csr_array) -> NDArray[np.float64]:
-    """The fewest steps from each state to a target, or inf."""
-    if not targets.any():
-        return np.full(len(targets), np.inf)
-    return dijkstra(predecessors, indices=np.flatnonzero(targets), unweighted=True, min_only=True)
 
 
 def idle_actions(kernel: sparse.csr_array, reward: NDArray) -> NDArray[np.int64]:
@@ -33,11 +25,3 @@ def idle_actions(kernel: sparse.csr_array, reward: NDArray) -> NDArray[np.int64]
                 if not left[pair // n_actions]:
                     lost.append(pair // n_actions)
     return np.where(left > 0, free.reshape(reward.shape).argmax(1), NO_ACTION)
-
-
-def ending_actions(kernel: sparse.csr_array, ends: NDArray[np.bool_], distance: NDArray) -> NDArray[np.int64]:
-    """A policy that is sure to end: of the actions that can get nearer an end, the one that does most on average."""
-    moves = kernel.tocoo()
-    nearer = ends.flatten()
-    nearer[moves.row[distance[moves.col] < distance[moves.row // ends.shape[1]]]] = True
-    return np.where(nearer, kernel @ (distance + 1), np.inf).reshape(ends.shape).argmin(1)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from ..common.jax_settings import standard_promotion
+
 
 @dataclass(frozen=True, repr=False)
 class PowerLaw:
@@ -16,6 +18,7 @@ class PowerLaw:
     by_visits: bool
     label: str
 
+    @standard_promotion()
     def __call__(self, count: Any) -> Any:
         return self.scale / (count + self.offset) ** self.exponent
 

@@ -3,19 +3,25 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..common.jax_settings import in_float64, on_the_host
+from ..core.tracing import Traced
 from .laws import PowerLaw
 
-# Schedules are evaluated in aligned blocks of this many steps, so that their bits do not depend on where a run paused.
-BLOCK = 2**16
+LONGEST_BLOCK, BLOCK_ENTRIES = 2**16, 2**20
 
 Stepsize = float | Callable[[Any], Any]
+
+
+class Fault(NamedTuple):
+    step: int
+    message: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +46,10 @@ class Stepsizes:
         """Whether any depends on the step."""
         return bool((np.isnan(self.constants) & ~self.by_visits).any())
 
+    def block(self, columns: int) -> int:
+        """Schedules are evaluated in aligned blocks of this many steps, so that no bit depends on where runs pause."""
+        return int(np.clip(BLOCK_ENTRIES >> (columns - 1).bit_length(), 64, LONGEST_BLOCK)) if self.scheduled else 1
+
     @cached_property
     def visit_law(self) -> NDArray[np.float64]:
         """(offset or exponent, stepsize). A rate is divided by (visits + offset) ** exponent."""
@@ -48,42 +58,52 @@ class Stepsizes:
 
     def at(self, steps: NDArray[np.int64]) -> NDArray[np.float64]:
         """(step, stepsize). One by visit count gives its scale."""
-        rates = np.empty((len(steps), len(self)))
-        for column, (item, label) in enumerate(zip(self.items, self.labels, strict=True)):
+        rates = np.tile(self.constants, (len(steps), 1))
+        for column in np.flatnonzero(np.isnan(self.constants)):
+            item: Any = self.items[column]
             if isinstance(item, PowerLaw):
                 rates[:, column] = item.scale if item.by_visits else item(steps)
             else:
-                rates[:, column] = evaluate(item, label, steps) if callable(item) else item
+                with in_float64(), on_the_host():
+                    rates[:, column] = jax.vmap(item)(steps)
         return rates
 
     def values(self, first: int, count: int) -> NDArray[np.float64]:
         return self.at(np.arange(first, first + count))
 
-    def check(self, rates: NDArray[np.float64], first: int, tabular: bool) -> None:
-        """Refuse rates, from step `first` on, that no learner or no table can use."""
+    def first_fault(self, rates: NDArray[np.float64], first: int, at_most_one: bool) -> Fault | None:
+        """The first of these rates, which begin at step `first`, that no learner or no table can use."""
         offset, exponent = self.visit_law
         largest = rates / (1 + offset) ** exponent if self.by_visits.any() else rates
-        limit = 1 + 1e-12 if tabular else np.finfo(float).max  # a scale can round a first stepsize of 1 upwards
+        limit = 1 + 1e-12 if at_most_one else np.finfo(float).max  # a scale can round a first stepsize of 1 upwards
         if largest.min() >= 0 and largest.max() <= limit:
-            return
+            return None
         row, column = np.argwhere(~((largest >= 0) & (largest <= limit)))[0]
         when = "on a pair's first visit" if self.by_visits[column] else f"at step {first + row:,}"
-        remedy = "A table needs stepsizes from 0 to 1" if tabular else "Stepsizes must be finite and not negative"
-        raise ValueError(f"Stepsize {self.labels[column]} is {largest[row, column]:g} {when}. {remedy}, at every step.")
+        remedy = "A table needs stepsizes from 0 to 1" if at_most_one else "Stepsizes must be finite and not negative"
+        message = f"Stepsize {self.labels[column]} is {largest[row, column]:g} {when}. {remedy}, at every step."
+        allow = " Pass large_stepsizes=True to allow more." if limit < largest[row, column] < np.inf else ""
+        return Fault(first + int(row), message + allow)
 
 
-def evaluate(schedule: Callable[[Any], Any], label: Any, steps: NDArray[np.int64]) -> NDArray[np.float64]:
+def is_own(item: Stepsize) -> bool:
+    """Whether this is code, such as an Optax schedule, which a file cannot hold."""
+    return callable(item) and not isinstance(item, PowerLaw)
+
+
+def traced_schedule(schedule: Any, label: Any) -> Traced:
+    traced = Traced.of(schedule, np.int64(0))
     try:
-        with jax.enable_x64(True):
-            rates = np.asarray(jax.vmap(schedule)(jax.numpy.asarray(steps)), dtype=np.float64)
+        with in_float64():
+            shape = np.shape(traced.result)
     except TypeError as error:
         raise ValueError(
             f"Stepsize {label} cannot be evaluated by JAX. A schedule maps the step to a number with jax.numpy, "
             "as Optax's do: use jnp.where in place of if, and jnp in place of math or NumPy."
         ) from error
-    if rates.shape != steps.shape:
-        raise ValueError(f"Stepsize {label} gives an array of shape {rates.shape[1:]}. It must give one number.")
-    return rates
+    if shape:
+        raise ValueError(f"Stepsize {label} gives an array of shape {shape}. It must give one number.")
+    return traced
 
 
 def as_stepsizes(given: Any) -> Stepsizes:
@@ -101,7 +121,10 @@ def as_stepsizes(given: Any) -> Stepsizes:
         raise ValueError(
             f"Stepsize {index[index.duplicated()][0]} is given twice. Drop one, or name them: {{label: stepsize}}."
         )
-    return Stepsizes(items, index)
+    named_items = zip(items, index, strict=True)
+    return Stepsizes(
+        tuple(traced_schedule(item, label) if is_own(item) else item for item, label in named_items), index
+    )
 
 
 def label_index(labels: list[Any]) -> pd.Index:

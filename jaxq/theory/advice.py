@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.integrate import cumulative_trapezoid, solve_ivp
 from scipy.interpolate import make_interp_spline
 
+from ..problems import checks
 from ..problems.mdp import MDP
 from .chain import Chain
 from .linearisation import Linearisation
@@ -18,7 +19,7 @@ from .prediction import CHECKED_STEPSIZE, predictable_chain, stationary_bias
 BURN_INS = np.array([0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])
 STEPSIZES_PER_HALVING, HALVINGS = 3, 30
 # How far off the predicted parts may be. Without this, advice would lean on cancellations that do not happen.
-BIAS_DOUBT, TRANSIENT_DOUBT = 0.03, 0.1
+BIAS_UNCERTAINTY, TRANSIENT_UNCERTAINTY = 0.03, 0.1
 
 Floats = NDArray[Any]
 
@@ -66,40 +67,43 @@ def advise_stepsize(mdp: MDP, steps: int, behaviour: ArrayLike | None = None, *,
     ):
         raise ValueError(f"q0 must be a finite number, or a table of shape {mdp.shape}.")
     linear = Linearisation(chain)
-    noise = np.trace(linear.solve(linear.solve(linear.sigma()).T))
-    slowest = 1 / linear.solve(np.ones(chain.n_pairs)).max()
-    travelled = transient_integral(chain, start, linear.q, steps)
-    at_halving = cache(lambda halvings: stationary_bias(chain, 0.5**halvings) * 2**halvings)
+    checks.squarable(chain.reward, chain.reward_sd, linear.optimal.q, start)
+    noise = np.trace(linear.limit_covariance())
+    slowest_rate = 1 / linear.solve(np.ones(chain.n_pairs)).max()
+    integral = transient_integral(chain, start, linear.optimal.q, longest=steps)
+    bias_over_alpha = cache(lambda halvings: stationary_bias(chain, 0.5**halvings) * 2**halvings)
     burn_ins = np.floor(BURN_INS * steps)
     windows = steps - burn_ins
 
     def parts(alpha: float) -> tuple[Floats, Floats, Floats]:
+        """The bias, interpolated between powers of two; the transient for each burn-in; how far off the bias is."""
         halvings, share = divmod(max(-np.log2(alpha), 0), 1)
-        bias = alpha * ((1 - share) * at_halving(int(halvings)) + share * at_halving(int(halvings) + 1))
-        transient = (travelled(alpha * steps) - travelled(alpha * burn_ins)) / (alpha * windows[:, None])
-        return bias, transient, bias * BIAS_DOUBT * max(1, alpha / CHECKED_STEPSIZE) ** 2
+        bias = alpha * ((1 - share) * bias_over_alpha(int(halvings)) + share * bias_over_alpha(int(halvings) + 1))
+        transient = (integral(alpha * steps) - integral(alpha * burn_ins)) / (alpha * windows[:, None])
+        return bias, transient, bias * BIAS_UNCERTAINTY * max(1, alpha / CHECKED_STEPSIZE) ** 2
 
-    best = Advice(1.0, int(steps) // 2, False, np.inf, np.inf)
-    for notch in range(STEPSIZES_PER_HALVING * HALVINGS):
-        alpha = float(f"{0.5 ** (notch / STEPSIZES_PER_HALVING):.2g}")
-        own = parts(alpha)
-        relaxations = alpha * slowest * windows
+    best = Advice(1.0, int(steps) // 2, extrapolate=False, mse=np.inf, variance=np.inf)
+    for index in range(STEPSIZES_PER_HALVING * HALVINGS):
+        alpha = float(f"{0.5 ** (index / STEPSIZES_PER_HALVING):.2g}")
+        single = parts(alpha)
+        relaxations = alpha * slowest_rate * windows
         variance = noise / windows * (1 + np.expm1(-relaxations) / relaxations)
-        for extrapolate in (False, True)[: 1 + (alpha <= 0.5)]:
-            bias, transient, doubt = own
+        for extrapolate in (False, True) if alpha <= 0.5 else (False,):
+            bias, transient, uncertainty = single
             if extrapolate:
                 double = parts(2 * alpha)
-                bias, transient, doubt = 2 * bias - double[0], 2 * transient - double[1], double[2]
-            mse = ((bias + transient) ** 2 + doubt**2 + (TRANSIENT_DOUBT * transient) ** 2).sum(1) + variance
+                bias, transient, uncertainty = 2 * bias - double[0], 2 * transient - double[1], double[2]
+            squared_errors = (bias + transient) ** 2 + uncertainty**2 + (TRANSIENT_UNCERTAINTY * transient) ** 2
+            mse = squared_errors.sum(1) + variance
             if mse.min() < 0.98 * best.mse:  # only a clear gain is worth a smaller stepsize or a second one
                 i = mse.argmin()
-                best = Advice(alpha, int(burn_ins[i]), extrapolate, float(mse[i]), float(variance[i]))
-        if (own[1] ** 2).sum(1).min() > 4 * best.mse or (own[0] ** 2).sum() <= 1e-4 * best.mse:
+                best = Advice(alpha, int(burn_ins[i]), extrapolate, mse=float(mse[i]), variance=float(variance[i]))
+        if (single[1] ** 2).sum(1).min() > 4 * best.mse or (single[0] ** 2).sum() <= 1e-4 * best.mse:
             break  # the transient only grows from here, or there is no bias left to remove
     return best
 
 
-def transient_integral(chain: Chain, start: Floats, optimal: Floats, longest: float) -> Callable[[Any], Floats]:
+def transient_integral(chain: Chain, start: Floats, optimal: Floats, *, longest: float) -> Callable[[Any], Floats]:
     """t ↦ ∫₀ᵗ (q − q*), along the mean update dq/dt = D(Tq − q). A step takes the time α."""
     reward = chain.expected(chain.reward)
 
@@ -108,5 +112,5 @@ def transient_integral(chain: Chain, start: Floats, optimal: Floats, longest: fl
 
     times = np.append(0, np.geomspace(1e-2, longest + 1, 2000))
     floor = 1e-10 * (np.abs(start).max() + np.abs(optimal).max()) + 1e-300
-    path = solve_ivp(velocity, times[[0, -1]], start - optimal, "LSODA", times, rtol=1e-6, atol=floor).y.T
+    path = solve_ivp(velocity, times[[0, -1]], start - optimal, method="LSODA", t_eval=times, rtol=1e-6, atol=floor).y.T
     return make_interp_spline(times, cumulative_trapezoid(path, times, axis=0, initial=0), k=1)

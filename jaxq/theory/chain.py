@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from ..common.messages import counted, some
+from ..core.behaviour import Behaviour
 from ..problems.behaviour import behaviour_table, reachable_pairs
-from ..problems.checks import counted, pair_name, some
+from ..problems.checks import pair_name
 from ..problems.mdp import MDP
 from . import markov
 from .diagnostics import require_dense
@@ -19,13 +21,20 @@ from .diagnostics import require_dense
 class Chain:
     """The part of a problem that some policy can visit, renumbered from 0, under one behaviour policy.
 
-    `states`, `pairs` and `outcomes` hold the problem's own numbers. All other arrays use the new ones.
+    `states`, `pairs` and `outcomes` hold the problem's own numbers. All other arrays use the new ones. `state` and
+    `behaviour` have an entry for each pair, and `pair`, `probability`, `reward`, `reward_sd`, `successor` and
+    `discount` for each outcome. With `followed_only`, it is the part that this behaviour policy can visit.
     """
 
-    def __init__(self, mdp: MDP, behaviour: ArrayLike | None) -> None:
+    def __init__(self, mdp: MDP, behaviour: ArrayLike | None, *, followed_only: bool = False) -> None:
+        if isinstance(behaviour, Behaviour) or callable(behaviour):
+            raise ValueError(
+                "Theory is for a fixed behaviour, and this one explores: its actions depend on the learner. Give a "
+                "table of action probabilities, or measure it with jaxq.simulate."
+            )
         self.mdp = mdp
         self.table = behaviour_table(mdp, behaviour)
-        live = reachable_pairs(mdp, np.ones(len(mdp.pair), dtype=bool))
+        live = reachable_pairs(mdp, (self.table.ravel()[mdp.pair] > 0) | (not followed_only))
         self.states = np.flatnonzero(live.any(1))
         self.pairs = np.flatnonzero(live)
         self.outcomes = np.flatnonzero(live.ravel()[mdp.pair])
@@ -39,6 +48,7 @@ class Chain:
         self.pair = np.searchsorted(self.pairs, mdp.pair[self.outcomes])
         self.probability = mdp.probability[self.outcomes]
         self.reward = mdp.reward[self.outcomes]
+        self.reward_sd = mdp.reward_sd[self.outcomes]
         self.terminated = mdp.terminated[self.outcomes]
         self.successor = np.searchsorted(self.states, mdp.successor[self.outcomes]) * ~self.terminated
         self.discount = mdp.gamma * ~self.terminated
@@ -144,10 +154,13 @@ class Chain:
             f"period {period}. Give some state a chance of staying put, or measure this with jaxq.simulate."
         )
 
+    def require_ergodic(self) -> None:
+        if failure := self.why_reducible or self.why_periodic:
+            raise ValueError(failure)
+
 
 def ergodic_chain(mdp: MDP, behaviour: ArrayLike | None) -> Chain:
     """The chain, or an error that names the assumption it fails."""
     chain = Chain(mdp, behaviour)
-    if failure := chain.why_reducible or chain.why_periodic:
-        raise ValueError(failure)
+    chain.require_ergodic()
     return chain

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..problems.checks import some
+from ..common.messages import some
 from ..problems.mdp import MDP
 from .chain import Chain, ergodic_chain
 from .diagnostics import MAX_NAMED, require_dense
@@ -34,7 +34,7 @@ class Assumptions:
     mixing_time: int | None = None
     """To within 1/4 in total variation."""
     gap: float | None = None
-    """The least lead of a state's best action over its second: 2Δ in Zhang and Xie."""
+    """The least lead of a state's best action over its second, which is 2Δ in Zhang and Xie."""
     smallest_positive_gap: float | None = None
     """The least lead of a state's best actions over one that does not tie with them."""
     notes: tuple[str, ...] = ()
@@ -94,13 +94,13 @@ def assumptions(mdp: MDP, behaviour: ArrayLike | None = None) -> Assumptions:
     found: dict[str, Any] = {"pairs": chain.n_pairs, "irreducible": not chain.why_reducible}
     notes = [chain.why_reducible]
     try:
-        q, _ = optimum(chain)
+        optimal = optimum(chain)
     except ValueError as error:
         notes.append(f"Gaps and ties are left out. {error}")
     else:
-        behind = shortfall(chain, q)
-        least = {"gap": gaps(chain, q).min(), "smallest_positive_gap": behind[behind > 0].min(initial=np.inf)}
-        found |= {"ties": ties(chain, q)} | {name: float(gap) for name, gap in least.items() if gap < np.inf}
+        behind = shortfall(chain, optimal)
+        least = {"gap": gaps(chain, optimal).min(), "smallest_positive_gap": behind[behind > 0].min(initial=np.inf)}
+        found |= {"ties": ties(chain, optimal)} | {name: float(gap) for name, gap in least.items() if gap < np.inf}
         if found["ties"]:
             notes.append("Ties break Zhang and Xie's Theorem 3 and Liu's theorems, but not their Theorems 1 and 2.")
     if found["irreducible"]:
@@ -145,7 +145,7 @@ def mixing_time(mdp: MDP, tolerance: float = 0.25, behaviour: ArrayLike | None =
 
 
 def _mixing_time(chain: Chain, tolerance: float) -> int:
-    require_dense("the mixing time", chain.n_states, chain.n_states, MAX_MIXING_ENTRIES)
+    require_dense("the mixing time", chain.n_states, chain.n_states, limit=MAX_MIXING_ENTRIES)
     # Zero steps are enough only if nearly all the mass is on one outcome.
     if 1 - (chain.mu[chain.pair] * chain.probability).min() <= tolerance:
         return 0
@@ -161,5 +161,5 @@ def action_gaps(mdp: MDP) -> xr.DataArray:
     """
     chain = Chain(mdp, None)
     values = np.full(mdp.n_states, np.nan)
-    values[chain.states] = gaps(chain, optimum(chain)[0])
+    values[chain.states] = gaps(chain, optimum(chain))
     return xr.DataArray(values, {"state": mdp.states}, "state", "action_gap")

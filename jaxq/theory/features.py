@@ -45,20 +45,20 @@ class Features:
         chain, phi = self.chain, self.matrix
         root = np.sqrt(chain.mu)
         project = np.linalg.pinv(root[:, None] * phi) * root
-        offset, pull = project @ chain.expected(chain.reward), project @ chain.bootstrap
+        offset, projected_kernel = project @ chain.expected(chain.reward), project @ chain.bootstrap
 
         def sweep(theta: NDArray[np.float64]) -> NDArray[np.float64]:
-            return offset + pull @ chain.rows(phi @ theta).max(1)
+            return offset + projected_kernel @ chain.rows(phi @ theta).max(1)
 
         theta = offset
         for _ in range(MAX_SWEEPS // SWEEPS_BETWEEN_SOLVES):
             policy = one_hot(chain, chain.rows(phi @ theta).argmax(1))
-            exact = np.linalg.lstsq(np.eye(len(theta)) - pull @ phi[policy > 0], offset)[0]
+            exact = np.linalg.lstsq(np.eye(len(theta)) - projected_kernel @ phi[policy > 0], offset)[0]
             if np.abs(sweep(exact) - exact).max() <= 1e-3 * TIE_TOLERANCE * np.abs(exact).max():
                 return exact, policy
             for _ in range(SWEEPS_BETWEEN_SOLVES):
                 theta = sweep(theta)
-            if np.abs(theta).max() > 1e30 * np.abs(offset).max():
+            if np.abs(theta).max() / 1e30 > np.abs(offset).max():
                 break
         raise ValueError(
             "Projected value iteration does not converge, so the projected Bellman operator is not a contraction for "

@@ -1,98 +1,141 @@
-"""The constants in the papers' limit theorems, for tables and for linear features."""
+"""The constants in the limit theorems: for Q-learning, with a table or with linear features, and for any rule."""
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_continuous_lyapunov
 
+from ..core.rule import Rule
 from ..problems.mdp import MDP
+from .choosing import Params, linearise
 from .diagnostics import checked_stepsize, require_dense
-from .linearisation import linearise, padded
+from .labels import padded
 
 MAX_LYAPUNOV_ENTRIES = 2_000**2
 
 
-def drift_matrix(mdp: MDP, behaviour: ArrayLike | None = None, *, features: ArrayLike | None = None) -> xr.DataArray:
+def drift_matrix(
+    mdp: MDP,
+    behaviour: ArrayLike | None = None,
+    *,
+    features: ArrayLike | None = None,
+    rule: Rule | None = None,
+    params: Params = None,
+) -> xr.DataArray:
     """Liu's A = D(I − γP^π*), or ΦᵀAΦ with `features`. Zhang and Xie's Ā is −A.
+
+    For a `rule` whose update is θ += α·F, it is −E F′ at its `fixed_point`, with its `params`. If the rule's state
+    holds more than the estimate, the matrix is (entry, other_entry) over all of it, flattened, with the estimate first.
 
     >>> import jaxq
     >>> jaxq.theory.drift_matrix(jaxq.envs.gridworld_1x3()).values[0].round(3)
     array([ 0.167, -0.15 ,  0.   ,  0.   ,  0.   ,  0.   ])
     """
-    linear = linearise(mdp, behaviour, features, square="A")
-    return linear.labelled_matrix(linear.drift.toarray(), "drift")
+    linear = linearise(mdp, behaviour, features, rule, params, square="A")
+    return linear.whole.matrix(linear.drift_matrix(), "drift")
 
 
 def noise_covariance(
-    mdp: MDP, behaviour: ArrayLike | None = None, *, features: ArrayLike | None = None
+    mdp: MDP,
+    behaviour: ArrayLike | None = None,
+    *,
+    features: ArrayLike | None = None,
+    rule: Rule | None = None,
+    params: Params = None,
 ) -> xr.DataArray:
     """Σ of Liu's Theorem 4: the long-run covariance of the update at q*. For a table it is diag(μ·Var[ε | s, a]).
+
+    For a `rule` it is that of F at its `fixed_point`, labelled as its `drift_matrix` is.
 
     >>> import jaxq
     >>> jaxq.theory.noise_covariance(jaxq.envs.gridworld_1x3()).values.diagonal().round(3)
     array([0.   , 0.214, 0.214, 0.177, 0.177, 0.   ])
     """
-    linear = linearise(mdp, behaviour, features, square="Σ")
-    return linear.labelled_matrix(linear.sigma(), "noise_covariance")
+    linear = linearise(mdp, behaviour, features, rule, params, square="Σ")
+    return linear.whole.matrix(linear.sigma(), "noise_covariance")
 
 
 def poisson_solution(
-    mdp: MDP, behaviour: ArrayLike | None = None, *, features: ArrayLike | None = None
+    mdp: MDP,
+    behaviour: ArrayLike | None = None,
+    *,
+    features: ArrayLike | None = None,
+    rule: Rule | None = None,
+    params: Params = None,
 ) -> xr.DataArray:
     """The X of mean zero with X(y) − E[X(y′) | y] = F(q*, y) − E[F(q*, ·)], as (outcome, pair) or (outcome, feature).
 
-    The states y of Liu's chain are the problem's outcomes, in the order of `mdp.pair`.
+    The states y of Liu's chain are the problem's outcomes, in the order of `mdp.pair`. X is averaged over all else
+    that a step draws: the reward's noise, and the next action or the key that a `rule` reads.
 
     >>> import jaxq
     >>> jaxq.theory.poisson_solution(jaxq.envs.gridworld_1x3()).sizes
     Frozen({'outcome': 10, 'pair': 6})
     """
-    linear = linearise(mdp, behaviour, features)
-    require_dense("the solution of Poisson's equation", len(mdp.pair), linear.count)
-    axes = [xr.Coordinates({"outcome": np.arange(len(mdp.pair))}), linear.axis()]
-    return padded(linear.poisson(), [linear.chain.outcomes, linear.used], axes, "poisson_solution")
+    linear = linearise(mdp, behaviour, features, rule, params)
+    require_dense("the solution of Poisson's equation", len(mdp.pair), linear.whole.count)
+    axes = [xr.Coordinates({"outcome": np.arange(len(mdp.pair))}), linear.whole.axis()]
+    return padded(linear.poisson(), [linear.chain.outcomes, linear.whole.used], axes, name="poisson_solution")
 
 
 def limit_covariance(
-    mdp: MDP, behaviour: ArrayLike | None = None, *, features: ArrayLike | None = None
+    mdp: MDP,
+    behaviour: ArrayLike | None = None,
+    *,
+    features: ArrayLike | None = None,
+    rule: Rule | None = None,
+    params: Params = None,
 ) -> xr.DataArray:
     """A⁻¹ΣA⁻ᵀ, the covariance of √K times the error of the average of K iterates under a polynomial stepsize.
 
     It is (pair, other_pair) over all pairs in row-major order, with NaN for those that cannot be visited, or
-    (feature, other_feature) with `features`. It can be singular.
+    (feature, other_feature) with `features`. It can be singular. For a `rule` it is over the entries of its estimate.
 
     >>> import jaxq
     >>> jaxq.theory.limit_covariance(jaxq.envs.gridworld_1x3()).values.diagonal().round(1)
     array([213.9, 264.1, 223.4, 318.9, 318.9, 258.3])
     """
-    linear = linearise(mdp, behaviour, features, square="the limit covariance")
-    covariance = linear.solve(linear.solve(linear.sigma()).T)
-    return linear.labelled_matrix((covariance + covariance.T) / 2, "limit_covariance")
+    linear = linearise(mdp, behaviour, features, rule, params, square="the limit covariance")
+    return linear.estimate.matrix(linear.limit_covariance(), "limit_covariance")
 
 
 def stationary_covariance(
-    mdp: MDP, alpha: float, behaviour: ArrayLike | None = None, *, features: ArrayLike | None = None
+    mdp: MDP,
+    alpha: float,
+    behaviour: ArrayLike | None = None,
+    *,
+    features: ArrayLike | None = None,
+    rule: Rule | None = None,
+    params: Params = None,
 ) -> xr.DataArray:
     """αV with AV + VAᵀ = Σ: the stationary covariance of the last iterate, to first order in the stepsize.
+
+    It is labelled as `limit_covariance` is.
 
     >>> import jaxq
     >>> jaxq.theory.stationary_covariance(jaxq.envs.gridworld_1x3(), 0.01).values.diagonal().round(4)
     array([0.0179, 0.0263, 0.0242, 0.028 , 0.028 , 0.0199])
     """
     alpha = checked_stepsize(alpha)
-    linear = linearise(mdp, behaviour, features, "the stationary covariance", MAX_LYAPUNOV_ENTRIES)
-    if features is not None:
-        linear.require_stable()
-    covariance = alpha * solve_continuous_lyapunov(linear.drift.toarray(), linear.sigma())
-    return linear.labelled_matrix((covariance + covariance.T) / 2, "stationary_covariance")
+    linear = linearise(
+        mdp, behaviour, features, rule, params, square="the stationary covariance", limit=MAX_LYAPUNOV_ENTRIES
+    )
+    return linear.estimate.matrix(alpha * linear.lyapunov_solution(), "stationary_covariance")
 
 
 def bias_coefficient(
-    mdp: MDP, behaviour: ArrayLike | None = None, *, features: ArrayLike | None = None
+    mdp: MDP,
+    behaviour: ArrayLike | None = None,
+    *,
+    features: ArrayLike | None = None,
+    rule: Rule | None = None,
+    params: Params = None,
 ) -> xr.DataArray:
     """B of Zhang and Xie's Theorem 3, E[q∞] = q* + αB + o(α), as (state, action), or (feature,) with `features`.
 
     αB is the bias only while the iterate's spread is small beside the action gaps. Otherwise use `predict_bias`.
+
+    For a `rule` whose update is θ += α·F, it is A⁻¹(Σⱼ E[F′(yⱼ)·F(y₀)] + ½·E F″ : V), in the shape of its estimate. The
+    sum over later steps is the walk's memory, and the last term is curvature (Huo, Zhang, Chen and Xie, 2024).
 
     >>> import jaxq
     >>> jaxq.theory.bias_coefficient(jaxq.envs.gridworld_1x3()).values.round(3)
@@ -100,5 +143,5 @@ def bias_coefficient(
            [ 0.226,  0.033],
            [ 0.046, -0.1  ]])
     """
-    linear = linearise(mdp, behaviour, features)
-    return linear.labelled_vector(linear.bias(), "bias_coefficient")
+    linear = linearise(mdp, behaviour, features, rule, params)
+    return linear.estimate.vector(linear.bias(), "bias_coefficient")

@@ -1,20 +1,25 @@
-"""Q-learning linearised at its fixed point. The tabular case is the linear one with Φ = I."""
+"""Q-learning linearised at its fixed point, in closed form. The tabular case is the linear one with Φ = I.
+
+It gives what `any_rule` does, but stays sparse, compiles nothing and keeps each entry to its own precision.
+"""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
+from scipy.linalg import solve_continuous_lyapunov
 from scipy.sparse.linalg import splu
 
-from ..problems.mdp import MDP
-from .chain import Chain, ergodic_chain
-from .diagnostics import MAX_ENTRIES, require_dense, warn_of_ties
+from ..common.messages import some
+from ..problems import checks
+from ..problems.evaluation import SMALLEST
+from .chain import Chain
+from .diagnostics import MAX_NAMED, require_dense
 from .features import Features
-from .greedy import optimum, ties
+from .greedy import Optimum, optimum, ties
+from .labels import Labels
 
 SMALLEST_VISIT_RATE = 1e-150
 
@@ -31,15 +36,18 @@ class Linearisation:
             )
         if features is None:
             self.phi = sparse.eye_array(chain.n_pairs, format="csr")
-            self.q, self.policy = optimum(chain)
-            self.used, self.count = chain.pairs, chain.table.size
+            self.optimal = optimum(chain)
+            self.estimate = Labels({"state": chain.mdp.states, "action": chain.mdp.actions}, chain.pairs)
         else:
             self.phi = sparse.csr_array(features.matrix)
-            theta, self.policy = features.fixed_point()
-            self.q = features.matrix @ theta
-            self.used, self.count = features.used, features.count
-        greedy = chain.by_state(self.policy)
-        self.error = chain.reward + chain.discount * (greedy @ self.q)[chain.successor] - self.q[chain.pair]
+            theta, policy = features.fixed_point()
+            q = features.matrix @ theta
+            # The projection mixes all pairs, so each has the rounding error of the largest.
+            self.optimal = Optimum(q, policy, np.full(len(q), np.abs(q).max()))
+            self.estimate = Labels({"feature": np.arange(features.count)}, features.used)
+        self.whole = self.estimate
+        q, greedy = self.optimal.q, chain.by_state(self.optimal.policy)
+        self.error = chain.reward + chain.discount * (greedy @ q)[chain.successor] - q[chain.pair]
         self.slope = self.phi - chain.bootstrap @ (greedy @ self.phi)  # MΦ
 
     @cached_property
@@ -47,15 +55,37 @@ class Linearisation:
         """A = ΦᵀDMΦ."""
         return self.phi.T @ (self.slope * self.chain.mu[:, None])
 
+    def drift_matrix(self) -> NDArray[np.float64]:
+        return self.drift.toarray()
+
+    @property
+    def eigenvalues(self) -> NDArray[Any]:
+        return np.linalg.eigvals(self.drift_matrix())
+
+    @property
+    def caveats(self) -> list[str]:
+        states = list(ties(self.chain, self.optimal))
+        if not states:
+            return []
+        return [
+            f"The best actions tie at state{'s' * (len(states) > 1)} {some(states, MAX_NAMED)}, so the optimal policy "
+            "is not unique (Zhang and Xie's Assumption 2, Liu's Assumption 1). This result is exact for the recursion "
+            "with the greedy policy frozen at one optimal choice. Q-learning itself still converges, and with a "
+            "constant stepsize its averages are still normal, but its bias can gain a term of order √α and its "
+            "covariance can differ. theory.predict_bias allows for ties."
+        ]
+
     def solve(self, right: NDArray[np.float64]) -> NDArray[np.float64]:
         """A⁻¹ times a vector or a matrix."""
         if self.features is not None:
             self.require_stable()
         scale = sparse.diags_array(1 / ((self.phi**2).T @ self.chain.mu))  # visit rates span many decades
-        return splu((scale @ self.drift).tocsc()).solve(scale @ right)
+        # For a table this is an M-matrix. It needs no pivoting, which would mix large entries into small ones.
+        pivoting = 0 if self.features is None else 1
+        return splu((scale @ self.drift).tocsc(), diag_pivot_thresh=pivoting).solve(scale @ right)
 
     def require_stable(self) -> None:
-        slowest = np.linalg.eigvals(self.drift.toarray()).real.min()
+        slowest = self.eigenvalues.real.min()
         if slowest <= 0:
             raise ValueError(
                 f"θ* is not stable: A has an eigenvalue with real part {slowest:.3g}, so linear Q-learning drifts away "
@@ -71,13 +101,13 @@ class Linearisation:
     def noise_by_next_state(self) -> NDArray[np.float64]:
         """E[F(θ*, y)·1{the next state visited is t}] as (coordinate, t)."""
         chain = self.chain
-        require_dense("its bias", len(self.used), chain.n_states)
+        require_dense("its bias", len(self.estimate.used), chain.n_states)
         weighted = chain.mu[chain.pair] * self.error
         ending = np.outer(self.phi.T @ chain.expected(weighted * chain.terminated), chain.restart)
         return self.phi.T @ chain.by_successor(chain.probability * weighted) + ending
 
     @cached_property
-    def noise_to_come(self) -> NDArray[np.float64]:
+    def future_noise(self) -> NDArray[np.float64]:
         """The expected sum of all future noise from each state, as (state, coordinate). It is 0 for tables."""
         chain = self.chain
         return chain.fundamental @ (chain.by_state(chain.behaviour * chain.expected(self.error)) @ self.phi)
@@ -85,62 +115,50 @@ class Linearisation:
     def sigma(self) -> NDArray[np.float64]:
         """Σ, the long-run covariance of the noise."""
         chain = self.chain
-        same_step = (self.phi.T @ (self.phi * (chain.mu * chain.expected(self.error**2))[:, None])).toarray()
+        checks.squarable(chain.reward, chain.reward_sd, self.optimal.q)
+        variance = chain.expected(self.error**2 + chain.reward_sd**2)
+        same_step = (self.phi.T @ (self.phi * (chain.mu * variance)[:, None])).toarray()
         if self.features is None:
             return same_step
-        later = self.noise_by_next_state @ self.noise_to_come
+        later = self.noise_by_next_state @ self.future_noise
         return same_step + later + later.T
+
+    def limit_covariance(self) -> NDArray[np.float64]:
+        """A⁻¹ΣA⁻ᵀ."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            covariance = self.solve(self.solve(self.sigma()).T)
+        if not np.isfinite(covariance).all():
+            raise ValueError(
+                "The limit covariance overflows float64. Scale the rewards down, or use a behaviour policy that "
+                "explores more evenly."
+            )
+        return covariance / 2 + covariance.T / 2
+
+    def lyapunov_solution(self) -> NDArray[np.float64]:
+        """V with AV + VAᵀ = Σ."""
+        sigma = self.sigma()
+        # The solver's error follows its largest entry, so a table's entries are each put in units of their own noise.
+        if self.features is None:
+            unit = np.abs(self.solve(np.sqrt(sigma.diagonal()) * np.sqrt(self.chain.mu))) + SMALLEST
+        else:
+            self.require_stable()
+            unit = np.full(len(sigma), np.sqrt(np.abs(sigma).max()) + SMALLEST)
+        drift = self.drift.toarray() * unit / unit[:, None]
+        solution = solve_continuous_lyapunov(drift, sigma / unit / unit[:, None]) * unit * unit[:, None]
+        return (solution + solution.T) / 2
 
     def poisson(self) -> NDArray[np.float64]:
         """X as (outcome, coordinate)."""
         if self.features is None:
             return self.noise.toarray()
-        chain, ahead = self.chain, self.noise_to_come
+        chain, ahead = self.chain, self.future_noise
         return self.noise + np.where(chain.terminated[:, None], chain.restart @ ahead, ahead[chain.successor])
 
     def bias(self) -> NDArray[np.float64]:
-        """B. Being in a state says something about the recent noise, and the drift there turns that into a bias."""
+        """B. The iterate's mean depends on the walk's state, so the states' drifts do not average to A."""
         chain = self.chain
-        tilt = (self.noise_by_next_state @ chain.fundamental).T  # ν(s)·(E[θ | s] − E[θ]) / α
+        mean_shift = (self.noise_by_next_state @ chain.fundamental).T  # ν(s)·(E[θ | s] − E[θ]) / α
         slope = self.slope.tocoo()
-        felt = np.bincount(slope.row, slope.data * tilt[chain.state[slope.row], slope.col], chain.n_pairs)
-        return -self.solve(self.phi.T @ (chain.behaviour * felt))
-
-    def axis(self, prefix: str = "") -> xr.Coordinates:
-        """The labels of all coordinates, those that cannot move included."""
-        if self.features is not None:
-            return xr.Coordinates({f"{prefix}feature": np.arange(self.count)})
-        mdp = self.chain.mdp
-        index = pd.MultiIndex.from_product([mdp.states, mdp.actions], names=[f"{prefix}state", f"{prefix}action"])
-        return xr.Coordinates.from_pandas_multiindex(index, f"{prefix}pair")
-
-    def labelled_vector(self, values: NDArray[np.float64], name: str) -> xr.DataArray:
-        if self.features is None:
-            return self.chain.labelled(values, name)
-        return padded(values, [self.used], [self.axis()], name)
-
-    def labelled_matrix(self, values: NDArray[np.float64], name: str) -> xr.DataArray:
-        return padded(values, [self.used, self.used], [self.axis(), self.axis("other_")], name)
-
-
-def padded(values: NDArray[np.float64], kept: list[Any], axes: list[xr.Coordinates], name: str) -> xr.DataArray:
-    """`values` at the positions `kept` along each axis, and NaN elsewhere."""
-    sizes = {dim: size for axis in axes for dim, size in axis.sizes.items()}
-    array = xr.DataArray(np.full(list(sizes.values()), np.nan), dims=list(sizes), name=name)
-    array.values[np.ix_(*kept)] = values
-    for axis in axes:
-        array = array.assign_coords(axis)
-    return array
-
-
-def linearise(
-    mdp: MDP, behaviour: ArrayLike | None, features: ArrayLike | None, square: str = "", limit: int = MAX_ENTRIES
-) -> Linearisation:
-    """Check the assumptions and warn of ties. `square` names a square result, whose size is checked first."""
-    if square and features is None:
-        pairs = mdp.n_states * mdp.n_actions
-        require_dense(square, pairs, pairs, limit)
-    chain = ergodic_chain(mdp, behaviour)
-    linear = Linearisation(chain, None if features is None else Features(chain, features))
-    warn_of_ties(list(ties(chain, linear.q)), stacklevel=3)
-    return linear
+        # For each pair, its row of MΦ times the shift in its own state.
+        error_shift = np.bincount(slope.row, slope.data * mean_shift[chain.state[slope.row], slope.col], chain.n_pairs)
+        return -self.solve(self.phi.T @ (chain.behaviour * error_shift))

@@ -30,41 +30,40 @@ def predict_bias(mdp: MDP, alpha: float, behaviour: ArrayLike | None = None) -> 
     """
     alpha, chain = checked_stepsize(alpha), predictable_chain(mdp, behaviour)
     bias = stationary_bias(chain, alpha)
-    doubt = None
+    caveat = None
     if np.isnan(bias).any():
-        doubt = f"The prediction did not converge at α = {alpha:g}, so it is NaN. Use a smaller stepsize"
+        caveat = f"The prediction did not converge at α = {alpha:g}, so it is NaN. Use a smaller stepsize"
     elif alpha > CHECKED_STEPSIZE or mdp.gamma > CHECKED_DISCOUNT:
-        doubt = (
+        caveat = (
             f"α = {alpha:g} with γ = {mdp.gamma:g} is outside the range where the prediction was checked: "
             f"α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. Take it as a rough guide"
         )
-    if doubt:
-        warnings.warn(f"{doubt}, or measure the bias with jaxq.simulate.", TheoryWarning, stacklevel=2)
+    if caveat:
+        warnings.warn(f"{caveat}, or measure the bias with jaxq.simulate.", TheoryWarning, stacklevel=2)
     return chain.labelled(bias, "predicted_bias")
 
 
 def predictable_chain(mdp: MDP, behaviour: ArrayLike | None) -> Chain:
     chain = ergodic_chain(mdp, behaviour)
-    require_dense("predicting its bias", chain.n_states * chain.n_pairs, chain.n_pairs, MAX_ENTRIES)
+    require_dense("predicting its bias", chain.n_states * chain.n_pairs, chain.n_pairs, limit=MAX_ENTRIES)
     return chain
 
 
 def stationary_bias(chain: Chain, alpha: float) -> NDArray[np.float64]:
     """NaN if the moments do not settle."""
-    moments = Moments(chain, alpha)
-    scale = np.abs(moments.optimal).sum() + np.abs(chain.reward).max()
     with np.errstate(all="ignore"):
+        moments = Moments(chain, alpha)
+        noise = np.sqrt(moments.noise**2 + moments.reward_variance).max()
+        largest = np.abs(moments.optimal.q).sum() + np.abs(chain.reward).max() + chain.reward_sd.max()
         for sweep in range(MOST_SWEEPS):
             try:
                 correction = moments.sweep()
             except (np.linalg.LinAlgError, ValueError):  # SciPy refuses the infinities of a runaway
                 break
-            bias = moments.mean - moments.optimal
-            if not np.abs(bias).sum() <= 100 * scale:
+            size = np.abs(moments.bias).sum()
+            if not size * moments.unit <= 100 * largest:
                 break
-            if (
-                sweep * 2 * moments.damping >= FEWEST_SWEEPS
-                and correction <= TOLERANCE * np.abs(bias).sum() + 1e-13 * scale
-            ):
-                return bias
+            settled = correction <= TOLERANCE * size + 1e-13 * noise * chain.n_pairs
+            if settled and sweep * 2 * moments.damping >= FEWEST_SWEEPS:
+                return moments.bias * moments.unit
     return np.full(chain.n_pairs, np.nan)

@@ -1,21 +1,38 @@
-// The CUDA kernel as plain C++, one thread after another. No thread reads another's memory, so the order is free.
+// A CUDA kernel as a plain program: emulator GRID BLOCK SHARED_BYTES BUFFER…
+// No thread reads another's memory, so they can run one after another.
+#include <string.h>
+
 #include <utility>
 
+#include "buffers.h"
+
 #define __global__
-#define __shared__ static
 #define __launch_bounds__(threads)
 static struct {
   unsigned x;
 } blockIdx, threadIdx;
+static double* shared_memory;
 
-#include "cuda_kernel.cu"
+#include "source.h"
 
 template <class... Pointers, size_t... i>
 void call(void (*kernel)(Pointers...), void** buffers, std::index_sequence<i...>) {
   kernel(static_cast<Pointers>(buffers[i])...);
 }
 
-extern "C" void launch(unsigned grid, void** buffers) {
-  for (blockIdx.x = 0; blockIdx.x < grid; blockIdx.x++)
-    for (threadIdx.x = 0; threadIdx.x < BLOCK; threadIdx.x++) call(advance_runs, buffers, std::make_index_sequence<16>());
+template <class... Pointers>
+void call(void (*kernel)(Pointers...), Buffers& buffers) {
+  if (buffers.count != sizeof...(Pointers)) abort();
+  call(kernel, buffers.data, std::index_sequence_for<Pointers...>());
+}
+
+int main(int count, char** arguments) {
+  const unsigned grid = atoi(arguments[1]), block = atoi(arguments[2]), shared_bytes = atoi(arguments[3]);
+  Buffers buffers(count - 4, arguments + 4);
+  shared_memory = static_cast<double*>(malloc(shared_bytes));
+  for (blockIdx.x = 0; blockIdx.x < grid; blockIdx.x++) {
+    memset(shared_memory, 0x55, shared_bytes);  // a block finds nothing of use there
+    for (threadIdx.x = 0; threadIdx.x < block; threadIdx.x++) call(advance_runs, buffers);
+  }
+  free(shared_memory);
 }

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import jaxq
 from jaxq.engines.choice import choose_engine
 from jaxq.engines.cuda import CudaEngine
+from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits, polynomial, rescaled_linear
 from tests.support import ENGINES, EVERYTHING, assert_close, awkward_mdp, plain_loop, run_python
 
@@ -43,6 +44,7 @@ def test_every_record_equals_a_plain_loop(engine):
             np.testing.assert_allclose(result.data[name][0, column], values, tolerance, tolerance, err_msg=name)
 
 
+@pytest.mark.slow
 @settings(max_examples=16)
 @given(
     seed=st.integers(0, 2**64 - 1),
@@ -63,6 +65,7 @@ def test_engines_agree_on_random_problems(seed, n_states, n_actions, runs, width
     assert_close(*(jaxq.simulate(mdp, MIXED[:width], steps, runs, seed, engine=name, **options) for name in ENGINES))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mdp", [jaxq.envs.gridworld_1x3(), jaxq.envs.frozen_lake("8x8"), jaxq.envs.random_mdp(200, 4)], ids=repr
 )
@@ -70,6 +73,7 @@ def test_engines_agree_over_many_runs_and_across_schedule_blocks(mdp):
     assert_close(*(jaxq.simulate(mdp, MIXED[:2], 70_001, 37, engine=name) for name in ENGINES))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_replaying_a_trajectory_gives_the_simulation(engine):
     result = jaxq.simulate(awkward_mdp(3), MIXED, 3000, [4], engine=engine)
@@ -77,12 +81,12 @@ def test_replaying_a_trajectory_gives_the_simulation(engine):
     np.testing.assert_allclose(replayed.tail_average, result.tail_average, atol=1e-12)
 
 
-def test_own_test_function_runs_on_scan_and_matches_the_built_in():
+def test_own_test_function_runs_fused_and_matches_the_built_in():
     mdp = jaxq.envs.gridworld_1x3()
     exact = jaxq.solve(mdp).q.values
     own = jaxq.simulate(mdp, [0.1, 0.4], 2000, 3, test_function=lambda q: jnp.abs(q - exact).max())
     built_in = jaxq.simulate(mdp, [0.1, 0.4], 2000, 3, test_function="sup_error")
-    assert (own.engine, built_in.engine) == ("scan", "fused")
+    assert (own.engine, built_in.engine) == ("fused", "fused")
     assert_close(own, built_in)
 
 
@@ -115,7 +119,7 @@ print(results[1].engine, sum("compiler" in str(w.message) for w in caught), int(
 
 @pytest.mark.gpu
 def test_auto_keeps_one_run_on_the_cpu_and_sends_many_to_the_gpu():
-    one, many = (jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs)._study for runs in (1, 20_000))
+    one, many = (study_of(jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs), "").task() for runs in (1, 20_000))
     with jax.enable_x64(True):
         assert choose_engine(one, "auto").devices[0].platform == "cpu"
         assert isinstance(choose_engine(many, "auto"), CudaEngine)

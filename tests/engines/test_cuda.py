@@ -1,83 +1,150 @@
 """What can be shown of the CUDA kernel without a GPU: that NVRTC compiles it, and that its logic is right."""
 
-import ctypes
-import subprocess
-from pathlib import Path
-from types import SimpleNamespace
-
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jaxq
-from jaxq.engines import cuda
-from jaxq.running import execute
+from jaxq.engines import choice, cuda, cuda_build
+from jaxq.engines.choice import choose_engine
+from jaxq.engines.compiler.graph import Unsupported
+from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits, polynomial
+from tests.engines.emulation import EmulatedGpu
+from tests.engines.harness import assert_engines_agree
+from tests.engines.random_rules import random_rule
 from tests.support import EVERYTHING, assert_close, awkward_mdp
 
-SMALL, LARGE = awkward_mdp(0), jaxq.envs.frozen_lake("8x8")
-LINEAR = jaxq.rules.linear(np.random.default_rng(0).uniform(0, 0.5, (*SMALL.shape, 3)))
+SMALL, GRID, LAKE = awkward_mdp(0), jaxq.envs.gridworld_4x4(), jaxq.envs.frozen_lake("8x8")
+
+
+def soft_update(q, t, alpha, tau):
+    target = t.reward + t.discount * tau * jax.nn.logsumexp(q[t.next_state] / tau)
+    return q.at[t.state, t.action].add(alpha * (target - q[t.state, t.action]))
+
+
+def linear(features, optimiser=None):
+    return jaxq.rules.linear(np.random.default_rng(0).uniform(0, features**-0.5, (*SMALL.shape, features)), optimiser)
+
+
+def simulation(mdp, stepsizes, runs=32, **options):
+    """With as many runs as the kernel's first check takes, the two share a compiled scan."""
+    return lambda engine: jaxq.simulate(mdp, stepsizes, 203, runs, engine=engine, **options)
+
+
+PLAIN = simulation(GRID, [0.1, 0.2], runs=32, burn_in=0)
+SOFT = jaxq.Rule(lambda q0: q0, soft_update, params={"tau": 1.0})
 CASES = {
-    "shared": lambda **e: jaxq.simulate(jaxq.envs.gridworld_4x4(), [0.1, 0.2, 0.4], 1003, 23, **e),
-    "global": lambda **e: jaxq.simulate(LARGE, [0.1, polynomial(0.5)], 1003, 40, q0=1, test_function="sup_error", **e),
-    "visits": lambda **e: jaxq.simulate(SMALL, [by_visits(0.7), 0.3], 999, 5, at=[3, 10], record=EVERYTHING, **e),
-    "linear": lambda **e: jaxq.simulate(SMALL, [0.1], 999, 5, rule=LINEAR, test_function="sup_error", target=1, **e),
-    "replay": lambda **e: jaxq.replay(jaxq.trajectory(jaxq.simulate(SMALL, 0.1, 777, engine="scan")), 0.2, 0.9, **e),
+    "Q-learning": simulation(GRID, [0.1, 0.2, 0.4], runs=37),
+    "a schedule": simulation(LAKE, [0.1, polynomial(0.5)], q0=1, test_function="sup_error", burn_in=0),
+    "by visits": simulation(SMALL, [by_visits(0.7), 0.3], at=[3, 10], record=EVERYTHING),
+    "double Q": simulation(SMALL, [0.1, by_visits(0.7)], rule=jaxq.rules.double_q(), burn_in=0),
+    "TD(0)": simulation(SMALL, 0.1, rule=jaxq.rules.td0(), burn_in=0),
+    "synchronous": simulation(GRID, [0.1, 0.3], sampling="synchronous", burn_in=0),
+    "linear": simulation(SMALL, 0.1, rule=linear(3), test_function="sup_error", target=1, burn_in=0),
+    "many features": simulation(SMALL, 0.01, rule=linear(50, optax.adam(1.0)), burn_in=0),
+    "swept": simulation(SMALL, [0.1, 0.2], rule=SOFT, params={"tau": [0.1, 1, 3]}, burn_in=0),
+    "exploring": simulation(
+        GRID, [0.1, by_visits(0.7)], behaviour=jaxq.behaviours.epsilon_greedy(), time_limit=9, episodes=5, burn_in=0
+    ),
+    "replay": lambda engine: jaxq.replay(
+        jaxq.trajectory(jaxq.simulate(SMALL, 0.1, 777, engine="scan")), 0.2, 0.9, burn_in=0, engine=engine
+    ),
 }
 
 
 @pytest.fixture
-def emulated(monkeypatch, tmp_path):
-    """Runs CudaEngine on the CPU, with the launch replaced. Returns the macros of each kernel that it asks for."""
-    asked, libraries = [], []
-
-    def load(macros, averaging, architecture):
-        asked.append(cuda.with_averaging(macros, averaging))
-        built, flags = tmp_path / f"{len(asked)}.so", [f"-D{name}={value}" for name, value in asked[-1].items()]
-        source = Path(__file__).with_name("emulator.cc")
-        subprocess.run(
-            ["c++", "-std=c++17", "-w", "-shared", "-fPIC", f"-I{cuda.SOURCES}", *flags, source, "-o", built],
-            check=True,
-        )
-        libraries.append(ctypes.CDLL(built))
-        return SimpleNamespace(handle=len(libraries) - 1)
-
-    def launch(target, arguments, state, kernel, grid, block):
-        def on_host(*buffers):
-            arrays = [np.array(buffer).view(part.dtype) for buffer, part in zip(buffers, parts, strict=True)]
-            libraries[kernel].launch(grid, (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays)))
-            return [array.view(np.uint32) for array in arrays[-len(state) :]]
-
-        # As 32-bit words, because the callback's thread is outside enable_x64.
-        parts = [*arguments, *state]
-        words = [part.ravel().view(np.uint32) for part in parts]
-        changed = jax.pure_callback(
-            on_host, [jax.ShapeDtypeStruct(w.shape, w.dtype) for w in words[-len(state) :]], *words
-        )
-        return [new.view(old.dtype).reshape(old.shape) for new, old in zip(changed, state, strict=True)]
-
-    monkeypatch.setattr(cuda, "loaded_kernel", load)
-    monkeypatch.setattr(cuda, "call_in_place", launch)
-    monkeypatch.setattr(cuda.CudaEngine, "architecture", lambda self: "emulated")
-    choose, cpu = execute.choose_engine, jax.devices("cpu")[:1]
-    monkeypatch.setattr(
-        execute,
-        "choose_engine",
-        lambda study, name: cuda.CudaEngine(study, cpu) if name == "fused" else choose(study, name),
-    )
-    return asked
+def gpu(monkeypatch, tmp_path):
+    choice.warn_once.cache_clear()
+    return EmulatedGpu(monkeypatch, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
-def test_the_kernel_agrees_with_scan_when_emulated_and_compiles_for_a_gpu(case, emulated):
-    assert_close(CASES[case](engine="fused"), CASES[case](engine="scan"))
-    assert emulated[-1]["IN_SHARED"] == (case != "global")
+def test_the_kernel_agrees_with_scan_when_emulated_and_compiles_for_a_gpu_without_spills(case, gpu):
+    assert_close(CASES[case]("fused"), CASES[case]("scan"))
+    assert min(gpu.shared_bytes) > 0
     pytest.importorskip("cuda.core")
-    for macros in emulated:
-        assert bytes(cuda.compile_kernel(macros, "sm_90").code).startswith(b"\x7fELF")
+    for source in gpu.sources:
+        build = cuda_build.build_kernel(source, "sm_90")
+        assert build.cubin.startswith(b"\x7fELF")
+        assert build.registers > 0
+        assert build.spilled_bytes == 0
+
+
+@pytest.mark.parametrize(("limit", "taken"), [(0, 0), (20_000, 64 * 8 * 32)], ids=["all", "the averages"])
+def test_tables_that_do_not_fit_stay_in_global_memory(limit, taken, gpu):
+    gpu.shared_limit = limit
+    assert_close(PLAIN("fused"), PLAIN("scan"))
+    assert set(gpu.shared_bytes) == {taken}
+
+
+@pytest.mark.slow
+def test_a_random_rule_agrees_with_scan_when_emulated_and_compiles_for_a_gpu(gpu):
+    assert_engines_agree(*random_rule(100, columns=2, length=12), steps=3)
+    pytest.importorskip("cuda.core")
+    assert cuda_build.build_kernel(gpu.sources[0], "sm_90").registers > 0
+
+
+def test_spills_are_reported_and_the_report_is_cached(monkeypatch, tmp_path):
+    core = pytest.importorskip("cuda.core")
+    monkeypatch.setenv("JAXQ_CACHE", str(tmp_path))
+    crowded = """extern "C" __global__ void __launch_bounds__(1024, 2) crowded(volatile double* x) {
+      double held[40];
+      for (int i = 0; i < 40; i++) held[i] = x[i];
+      for (int i = 0; i < 40; i++) x[i] = held[39 - i];
+    }"""
+    first = cuda_build.build_kernel(crowded, "sm_90")
+    assert first.registers == 32
+    assert first.spilled_bytes > 0
+    with pytest.raises(Unsupported, match=r"NVRTC failed.*nonsense"):
+        cuda_build.build_kernel("nonsense", "sm_90")
+    monkeypatch.setattr(core, "Program", None)
+    assert cuda_build.build_kernel(crowded, "sm_90") == first
+
+
+def miscompile(gpu):
+    load = gpu.load
+    gpu.load = lambda source, *rest: load(source.replace(" - ", " + "), *rest)
+    return "disagreed with the scan engine"
+
+
+def fail_to_launch(gpu):
+    def launch(*arguments, **launch):
+        raise jax.errors.JaxRuntimeError("cuLaunchKernel failed with CUDA error 701")
+
+    gpu.launch = launch
+    return "could not be launched.*error 701"
+
+
+@pytest.mark.parametrize("fault", [miscompile, fail_to_launch])
+def test_a_faulty_kernel_is_caught_at_first_use(fault, gpu):
+    reason = fault(gpu)
+    with pytest.raises(ValueError, match=reason):
+        PLAIN("fused")
+    with pytest.warns(UserWarning, match=f"running on the CPU, because .*{reason}"):
+        assert_close(PLAIN("auto"), PLAIN("scan"))
+
+
+def test_a_kernel_is_checked_once(gpu):
+    PLAIN("fused")
+    first = len(gpu.shared_bytes)
+    PLAIN("fused")
+    assert len(gpu.shared_bytes) - first == first - 1
+
+
+def test_a_step_with_too_much_scratch_is_refused(gpu):
+    rule = jaxq.Rule(lambda q0: (q0, jnp.zeros(3000)), lambda state, t, alpha: (state[0], state[1][::-1]))
+    with pytest.raises(ValueError, match="scratch memory on a GPU"):
+        simulation(SMALL, 0.1, rule=rule)("fused")
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES)
 def test_the_kernel_agrees_with_scan_on_a_gpu(case):
-    assert_close(CASES[case](engine="fused"), CASES[case](engine="scan"))
+    result = CASES[case]("fused")
+    assert_close(result, CASES[case]("scan"))
+    with jax.enable_x64(True):
+        assert isinstance(choose_engine(study_of(result, "").task(), "fused"), cuda.CudaEngine)

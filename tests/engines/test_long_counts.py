@@ -6,21 +6,23 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.recording.work import Work
-from jaxq.running.execute import execute
+from jaxq.simulation.execute import execute
+from jaxq.simulation.result import study_of
+from jaxq.simulation.work import Work
 from tests.support import ENGINES, awkward_mdp, one_state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("first", [2**31 - 5, 2**32 - 5, 2**34 - 5])
 def test_resuming_carries_the_counter_the_stepsize_and_the_stream(engine, first):
     mdp, schedule = awkward_mdp(0), lambda k: 1 / (k - (first - 2.0)) ** 2 * (k >= first)
-    study = jaxq.simulate(mdp, 0.1, 10, seed=3)._study
+    study = study_of(jaxq.simulate(mdp, 0.1, 10, seed=3), "")
     stepsizes = jaxq.stepsizes.table.as_stepsizes([lambda k: jnp.where(k >= first, schedule(k), 0)])
     study, work = replace(study, stepsizes=stepsizes, steps=first + 40, burn_in=first), Work()
     work.begin(study, 1)
     work.reached[:] = first
-    result = execute(study, engine, False, None, work)
+    result = execute(study, engine, progress=False, checkpoint=None, work=work)
     with jax.enable_x64(True):
         source, iterates, step = jaxq.sampler(mdp), [], jax.jit(jaxq.step)
         state = jaxq.init(source, seed=3)._replace(step=jnp.int64(first))

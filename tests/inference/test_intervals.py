@@ -20,6 +20,7 @@ def covers(found, truth):
 def assert_covers(found, truth, most=1.0):
     """Within three standard errors, taking the intervals of one run as fully dependent."""
     slack = 3 * np.sqrt(0.95 * 0.05 / found.lower.sizes["run"])
+    assert np.isfinite(found.upper - found.lower).values[found.reliable].all()
     assert 0.95 - slack <= covers(found, truth).where(found.reliable).mean() <= most + slack
 
 
@@ -28,6 +29,7 @@ def long_runs():
     return jaxq.simulate(LINE, [0.0125, 0.2], 2 * 10**6, 300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ESTIMATORS)
 def test_reliable_intervals_cover_and_biased_ones_say_so(method, long_runs):
     found, exact = jaxq.confidence_interval(long_runs, method=method), jaxq.solve(LINE).q
@@ -41,41 +43,49 @@ def test_reliable_intervals_cover_and_biased_ones_say_so(method, long_runs):
         assert (found.reason.sel(stepsize=0.2) == "bias is large beside the width").mean() > 0.9
 
 
+@pytest.mark.slow
 def test_the_width_is_the_limit_covariances(long_runs):
     found = jaxq.confidence_interval(long_runs)
     limit = 2 * 1.959964 * np.sqrt(jaxq.theory.limit_covariance(LINE).values.diagonal() / long_runs.steps)
-    np.testing.assert_allclose((found.upper - found.lower).mean("run")[0].values.ravel(), limit, rtol=0.01)
-
-
-def test_batch_methods_are_centred_on_the_tail_average(long_runs):
-    few = jaxq.rerun(long_runs, runs=2, stepsizes=[0.1, 0.2])
-    np.testing.assert_allclose(jaxq.confidence_interval(few, method="batch_means").estimate, few.tail_average)
     np.testing.assert_allclose(
-        jaxq.confidence_interval(few, method="batch_means_rr").estimate[:, :1], jaxq.extrapolate(few)
+        (found.upper - found.lower).mean("run", skipna=False)[0].values.ravel(), limit, rtol=0.01
     )
 
 
+def test_batch_methods_are_centred_on_the_tail_average():
+    few = jaxq.simulate(LINE, [0.1, 0.2], 10**5, 2)
+    np.testing.assert_allclose(
+        jaxq.confidence_interval(few, method="batch_means").estimate, few.tail_average, equal_nan=False
+    )
+    np.testing.assert_allclose(
+        jaxq.confidence_interval(few, method="batch_means_rr").estimate[:, :1], jaxq.extrapolate(few), equal_nan=False
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("of", ["q", "v", "difference"])
-def test_under_a_tie_the_default_stays_valid_and_the_bootstrap_warns(of):
+def test_under_a_tie_the_default_and_the_bootstrap_stay_valid(of):
     rows = pd.DataFrame({"s": 0, "a": np.repeat(range(5), 2), "sp": 0, "p": 0.5, "r": [-1, 1] * 5})
     result = jaxq.simulate(jaxq.read_mdp(rows, 0.9), 0.1, 20_000, 400)
     found = jaxq.confidence_interval(result, of=of)
     assert found.reliable.mean() >= 0.79
     assert_covers(found, 0)
-    if of != "difference":
-        assert (
-            jaxq.confidence_interval(jaxq.rerun(result, runs=20), method="bootstrap", of=of).reason
-            == "near-tie between actions"
-        ).mean() > 0.9
+    if of == "v":  # without its allowance for ties, the bootstrap covers under 80% here
+        found = jaxq.confidence_interval(jaxq.rerun(result, runs=60), method="bootstrap", of=of)
+        assert found.reliable.all()
+        assert_covers(found, 0)
 
 
+@pytest.mark.slow
 def test_values_differences_and_bands():
     mdp = awkward_mdp(0)
     result, exact = jaxq.simulate(mdp, 0.1, 10**5, 400), jaxq.solve(mdp)
+    assert (exact.q.notnull() == mdp.available).all()
     assert_covers(jaxq.confidence_interval(result, of="v"), exact.v)
     assert_covers(jaxq.confidence_interval(result, of="difference"), exact.q - exact.q.rename(action="other_action"))
     band = jaxq.confidence_interval(result, simultaneous=True)
-    together = (covers(band, exact.q) | exact.q.isnull()).all(["state", "action"]).mean()
+    certain = (band.reason == "the data never varied") & (abs(band.estimate - exact.q) < 1e-9)
+    together = (covers(band, exact.q) | certain | exact.q.isnull()).all(["state", "action"]).mean()
     assert together >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / 400)
 
 
@@ -84,7 +94,7 @@ def test_only_the_runs_own_transitions_are_used(method):
     result = jaxq.simulate(LINE, 0.05, 50_000, 3)
     replayed = jaxq.replay(jaxq.trajectory(result, run=2), 0.05, 0.9)
     simulated, from_log = (jaxq.confidence_interval(given, method=method) for given in (result, replayed))
-    np.testing.assert_allclose(simulated.lower[2], from_log.lower[0], rtol=1e-10)
+    np.testing.assert_allclose(simulated.lower[2], from_log.lower[0], rtol=1e-10, equal_nan=False)
 
 
 def test_the_multipliers():
@@ -107,7 +117,8 @@ def test_a_constant_series_gives_no_certainty(method):
     assert np.isnan(found.lower.item())
 
 
-def test_other_rules_get_unchecked_batch_means():
+@pytest.mark.slow
+def test_other_rules_get_batch_means():
     result = jaxq.simulate(LINE, 0.1, 10**4, rule=jaxq.rules.linear(envs.random_features(LINE, 3)))
     found = jaxq.confidence_interval(result)
     assert (found.method, found.reliable.any(), (found.lower < result.tail_average).all()) == (
@@ -138,10 +149,12 @@ def test_thin_data_gets_nan_and_the_reason():
     assert pd.isna(found.policy.values[2])
 
 
+@pytest.mark.slow
 def test_estimate_solves_the_empirical_mdp_and_names_the_tie():
     log = jaxq.trajectory(jaxq.simulate(envs.frozen_lake(gamma=0.9), 0.1, 2 * 10**6))
     found = jaxq.estimate(log, 0.9)
     xr.testing.assert_allclose(found.estimate, jaxq.solve(log.to_mdp(0.9)).q.where(log.visits > 0))
+    assert found.estimate.notnull().sum() == 44
     assert 6 in found.undecided
     assert 13 not in found.undecided
     assert found.policy[13] == 2

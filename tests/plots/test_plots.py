@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 import jaxq
 from jaxq import plots
+from tests.plots.drawing import OF_ONE, draw
 from tests.support import EVERYTHING
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -19,26 +20,33 @@ def result():
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"numbers", "stepsize_style"}))
+@pytest.mark.parametrize("name", OF_ONE)
 def test_each_plot_draws_on_the_axes_given(name, result):
     ax = Figure().subplots()
-    assert getattr(plots, name)(jaxq.confidence_interval(result) if name == "intervals" else result, ax) is ax
+    assert draw(name, result, ax) is ax
     assert ax.has_data()
-    ax.figure.savefig(io.BytesIO())
+    ax.figure.draw_without_rendering()
 
 
 def test_error_curves_show_the_errors_in_one_colour_a_stepsize(result):
     lines = {line.get_label(): line for line in plots.error_curves(result, Figure().subplots()).lines}
     errors = abs(jaxq.extrapolate(result, of="tail_average_at") - jaxq.solve(LINE).q).sum(["state", "action"])
-    np.testing.assert_allclose(lines["RR, α = 0.1 and 0.2"].get_ydata(), errors.mean("run")[0])
+    np.testing.assert_allclose(lines[r"RR, $\alpha = 0.1$ and $0.2$"].get_ydata(), errors.mean("run")[0])
     assert (
-        lines["RR, α = 0.1 and 0.2"].get_color() == lines["TA, α = 0.1"].get_color() != lines["TA, α = 0.2"].get_color()
+        lines[r"RR, $\alpha = 0.1$ and $0.2$"].get_color()
+        == lines[r"TA, $\alpha = 0.1$"].get_color()
+        != lines[r"TA, $\alpha = 0.2$"].get_color()
     )
 
 
 def test_the_policy_map_shows_the_policy_and_its_ties():
     assert [text.get_text() for text in plots.policy_map(LINE, Figure().subplots()).texts] == ["→", "→", "←"]
     assert "←→" in [text.get_text() for text in plots.policy_map(jaxq.envs.frozen_lake(), Figure().subplots()).texts]
+
+
+def test_a_result_in_place_of_intervals_is_refused():
+    with pytest.raises(TypeError, match="confidence_interval"):
+        plots.intervals(jaxq.simulate(LINE, 0.1, 100))
 
 
 def test_labels_are_not_read_as_mathematics():

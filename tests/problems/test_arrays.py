@@ -71,6 +71,7 @@ def test_an_unavailable_action_is_never_taken_or_maximised_over(engine):
     ):
         result = jaxq.simulate(mdp, [0.02, 0.04], 20_000, engine=engine)
         np.testing.assert_allclose(jaxq.extrapolate(result)[0, 0], jaxq.solve(mdp).q, atol=0.1)
+        assert (result.last[0, 0].notnull() == mask).all()
         assert result.visits[0, 0, 1] == 0
     with pytest.raises(ValueError, match="No action is available in state 0"):
         MDP.from_arrays(SAS, R, 0.9, 1, available=[[False, False], [True, True]])
@@ -91,6 +92,11 @@ def test_undiscounted_problems():
     assert jaxq.solve(MDP.from_arrays(walk, [-1, 0], 1, 1)).v.values.tolist() == [-2, 0]
     with pytest.raises(ValueError, match="for ever"):
         jaxq.solve(MDP.from_arrays(SAS, R, 1, 1))
+
+
+def test_episodes_start_outside_terminal_states_by_default():
+    moves = np.tile([0, 0, 1.0], (3, 1, 1))
+    assert MDP.from_arrays(moves, [1, 2, 0], 0.9, 1).start.tolist() == [0.5, 0.5, 0]
 
 
 def test_a_long_sparse_chain_stays_sparse():
@@ -125,3 +131,13 @@ def test_arrays_that_native_code_reads_cannot_be_changed_or_out_of_range():
             mdp.states,
             mdp.actions,
         )
+
+
+@pytest.mark.parametrize(("n_actions", "action_axis"), [(3, 2), (2, 2), (2, None)])
+def test_actions_may_be_the_last_axis(n_actions, action_axis):
+    rng = np.random.default_rng(0)
+    moves, pay = rng.dirichlet(np.ones(3), (3, n_actions)), rng.normal(size=(3, n_actions, 3))
+    expected = MDP.from_arrays(moves, pay, 0.9, action_axis=1)
+    for rewards in (pay.transpose(0, 2, 1), (moves * pay).sum(2)):
+        found = MDP.from_arrays(moves.transpose(0, 2, 1), rewards, 0.9, action_axis=action_axis)
+        np.testing.assert_allclose(jaxq.solve(found).q.values, jaxq.solve(expected).q.values, rtol=1e-12)

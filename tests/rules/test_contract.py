@@ -1,59 +1,119 @@
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
 import pytest
+from scipy.special import logsumexp
 
 import jaxq
 from jaxq import rules
+from jaxq.plots import numbers
 from tests.support import ENGINES, EVERYTHING, assert_close, assert_same_bits, awkward_mdp
 
 MDP = awkward_mdp(0, gamma=0.5)
 ONE_HOT = np.eye(MDP.available.size).reshape(*MDP.shape, -1)
 OPTIMAL = jaxq.solve(MDP).q.values
+UNIFORM = MDP.available / MDP.available.sum(1, keepdims=True)
+TARGET = (weights := MDP.available * [1, 2, 5]) / weights.sum(1, keepdims=True)
+OFF_POLICY = {"target": TARGET, "behaviour": UNIFORM}
+PHI = np.column_stack([np.ones(5), np.linspace(-1, 1, 5)])
 
 
-def behaviour_values():
-    weight, state = (
-        (MDP.available / MDP.available.sum(1, keepdims=True)).ravel()[MDP.pair] * MDP.probability,
-        MDP.pair // 3,
-    )
-    kernel = np.zeros((5, 5))
-    np.add.at(kernel, (state, MDP.successor), weight * ~MDP.terminated)
-    return np.linalg.solve(np.eye(5) - MDP.gamma * kernel, np.bincount(state, weight * MDP.reward))
+def iterated(value_of):
+    """The action values that value iteration finds, if a state is worth `value_of` its row."""
+    q = np.where(MDP.available, 0.0, np.nan)
+    for _ in range(60):
+        targets = MDP.reward + MDP.gamma * value_of(q)[MDP.successor] * ~MDP.terminated
+        q[MDP.available] = np.bincount(MDP.pair, MDP.probability * targets, q.size)[MDP.available.ravel()]
+    return q
+
+
+def state_values(policy):
+    return np.nansum(policy * iterated(lambda q: np.nansum(policy * q, 1)), 1)
+
+
+def projected_values(policy):
+    """The TD fixed point, by projected value iteration."""
+    root = np.sqrt(jaxq.theory.stationary_distribution(MDP).sum("action").values)
+    chance, theta = policy.ravel()[MDP.pair] * MDP.probability, np.zeros(2)
+    for _ in range(60):
+        targets = MDP.reward + MDP.gamma * (PHI @ theta)[MDP.successor] * ~MDP.terminated
+        theta = np.linalg.lstsq(root[:, None] * PHI, root * np.bincount(MDP.pair // 3, chance * targets))[0]
+    return theta
 
 
 def own_update(q, t, alpha):
     return q.at[t.state, t.action].add(alpha * (t.reward + t.discount * q[t.next_state].max() - q[t.state, t.action]))
 
 
+class Case(NamedTuple):
+    rule: jaxq.Rule
+    limit: Any
+    stepsizes: tuple = (0.02, 0.04)
+
+
 RULES = {
-    "q_learning": (rules.q_learning(), OPTIMAL),
-    "double_q": (rules.double_q(), OPTIMAL),
-    "synchronous": (rules.synchronous(MDP), OPTIMAL),
-    "td0": (rules.td0(), behaviour_values()),
-    "linear": (rules.linear(ONE_HOT), np.nan_to_num(OPTIMAL).ravel()),
-    "optimiser": (rules.linear(ONE_HOT, optax.sgd(0.5, momentum=0.5)), np.nan_to_num(OPTIMAL).ravel()),
-    "own": (jaxq.Rule(lambda q0: q0, own_update), OPTIMAL),
+    "q_learning": Case(rules.q_learning(), OPTIMAL),
+    "double_q": Case(rules.double_q(), OPTIMAL),
+    "synchronous": Case(rules.synchronous(MDP), OPTIMAL),
+    "sarsa": Case(rules.sarsa(), iterated(lambda q: np.nanmean(q, 1))),
+    "expected_sarsa": Case(
+        rules.expected_sarsa(0.4), iterated(lambda q: 0.6 * np.nanmax(q, 1) + 0.4 * np.nanmean(q, 1))
+    ),
+    "soft_q": Case(rules.soft_q(0.5), iterated(lambda q: 0.5 * logsumexp(np.nan_to_num(q, nan=-np.inf) / 0.5, 1))),
+    "speedy_q": Case(rules.speedy_q(), OPTIMAL),
+    "zap_q": Case(rules.zap_q(0.7), OPTIMAL, (0.0005, 0.001)),
+    "variance_reduced_q": Case(rules.variance_reduced_q(first_epoch=4), OPTIMAL, (0.1, 0.2)),
+    "td0": Case(rules.td0(), state_values(UNIFORM)),
+    "td_lambda": Case(rules.td_lambda(0.7), state_values(UNIFORM)),
+    "linear_td": Case(rules.linear_td(PHI), projected_values(UNIFORM)),
+    "tdc": Case(rules.tdc(PHI, **OFF_POLICY, eta=2), projected_values(TARGET)),
+    "linear": Case(rules.linear(ONE_HOT), np.nan_to_num(OPTIMAL).ravel()),
+    "optimiser": Case(rules.linear(ONE_HOT, optax.sgd(0.5, momentum=0.5)), np.nan_to_num(OPTIMAL).ravel()),
+    "own": Case(jaxq.Rule(lambda q0: q0, own_update, converges_to="q*"), OPTIMAL),
 }
 
 
-@pytest.mark.parametrize("name", RULES)
-def test_every_rule_keeps_the_contract(name):
-    rule, limit = RULES[name]
-    options = {"rule": rule, "burn_in": 4, "record": EVERYTHING, "at": range(9), "engine": "scan"}
-    short = jaxq.simulate(MDP, [0.02, 0.04], 8, 16, **options)
+def test_every_built_in_rule_is_under_the_contract_and_says_how_it_is_stored():
+    assert [RULES[name].rule.traits.constructor for name in rules.__all__] == rules.__all__
+
+
+IN_CORE_TESTS = ("q_learning", "td0", "linear", "own")  # each rule takes a few seconds, mostly to compile
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [name if name in IN_CORE_TESTS else pytest.param(name, marks=pytest.mark.slow) for name in RULES]
+)
+def test_every_rule_keeps_the_contract(name, tmp_path):
+    rule, limit, stepsizes = RULES[name]
+
+    def simulate(steps, engine="fused", burn_in=4):
+        options = {"rule": rule, "burn_in": burn_in, "record": EVERYTHING, "at": range(9), "engine": engine}
+        return jaxq.simulate(MDP, stepsizes, steps, 16, **options)
+
+    short, longer = simulate(8), simulate(300)
+    assert short.last.dims == ("run", "stepsize", *rule.dims)
     np.testing.assert_allclose(short.tail_average, short.last_at[:, :, 4:8].mean("step"), atol=1e-13)
     np.testing.assert_allclose(short.partial_sum, short.last_at[:, :, :8].sum("step", skipna=False), atol=1e-13)
-    assert_same_bits(jaxq.extend(short, 300), jaxq.simulate(MDP, [0.02, 0.04], 300, 16, **options))
-    assert short.last.dims == ("run", "stepsize", *rule.dims)
+    assert_close(longer, simulate(300, "scan"))
 
-    estimates = jaxq.extrapolate(jaxq.simulate(MDP, [0.02, 0.04], 40_000, 16, rule=rule, engine="scan")).values[:, 0]
+    short.save(tmp_path / "short.nc")
+    reopened, own_code = jaxq.load(tmp_path / "short.nc"), {} if rule.traits.constructor else {"rule": rule}
+    assert_same_bits(jaxq.extend(reopened, 300, **own_code), longer)
+    if rule.traits.limit:
+        np.testing.assert_allclose(numbers.target_of(reopened).where(~np.isnan(limit)), limit, atol=1e-9)
+
+    estimates = jaxq.extrapolate(simulate(40_000, burn_in=20_000).tail_average).values[:, 0]
     assert np.array_equal(np.isnan(estimates[0]), np.isnan(limit))
     bias_left = 0.01
-    assert not (np.abs(estimates.mean(0) - limit) > 4 * estimates.std(0, ddof=1) / np.sqrt(16) + bias_left).any()
+    close = np.abs(estimates.mean(0) - limit) <= 4 * estimates.std(0, ddof=1) / np.sqrt(16) + bias_left
+    assert close[~np.isnan(limit)].all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_one_hot_features_give_the_table(engine):
     table = jaxq.simulate(MDP, [0.1, 0.3], 2000, 3).tail_average
@@ -68,12 +128,12 @@ def test_plain_gradient_descent_is_the_plain_rule():
 def test_double_q_removes_the_maximisation_bias():
     rows = pd.DataFrame({"s": 0, "a": [0, 0, 1, 1], "sp": 0, "p": 0.5, "r": [-1, 1, -1, 1]})  # q* = 0
     for rule, biased in ((rules.q_learning(), True), (rules.double_q(), False)):
-        bias = jaxq.simulate(jaxq.read_mdp(rows, 0.9), 0.1, 20_000, 32, rule=rule).tail_average.mean(
-            ["state", "action"]
-        )
+        bias = jaxq.simulate(jaxq.read_mdp(rows, 0.9), 0.1, 20_000, 32, rule=rule).tail_average.values.mean((1, 2, 3))
+        assert np.isfinite(bias).all()
         assert (bias.mean() > 4 * bias.std(ddof=1) / np.sqrt(32)) == biased
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_diverged_run_is_flagged_and_the_others_stand(engine):
     options = {"rule": rules.linear(ONE_HOT), "engine": engine, "at": [1000]}

@@ -114,3 +114,8 @@ def test_large_sparse_problems_leave_out_only_the_mixing_time():
 def test_a_bad_tolerance_is_refused():
     with pytest.raises(ValueError, match="between 0 and 1"):
         theory.mixing_time(jaxq.envs.gridworld_1x3(), 0)
+
+
+def test_a_lead_of_a_millionth_is_no_tie():
+    found = theory.assumptions(build([(0, 0, 1, 0, 1, True), (0, 1, 1, 0, 1 + 1e-6, True)]))
+    assert (found.ties, found.gap) == ({}, pytest.approx(1e-6))

@@ -28,7 +28,7 @@ AT_THE_FIXED_POINT = [
 
 
 def close(actual, expected):
-    assert_allclose(actual, expected, rtol=1e-12, atol=1e-9 * min(1, np.abs(expected).max()))
+    assert_allclose(actual, expected, rtol=1e-12, atol=1e-9 * min(1, np.abs(expected).max()), equal_nan=False)
 
 
 @pytest.mark.parametrize("linear", [False, True])
@@ -84,7 +84,9 @@ def test_one_hot_features_give_the_tabular_results():
     mdp = awkward()
     one_hot = np.eye(18).reshape(6, 3, 18)
     for function in AT_THE_FIXED_POINT:
-        assert_allclose(function(mdp, features=one_hot).values.ravel(), function(mdp).values.ravel(), atol=1e-9)
+        tabular = function(mdp).values.ravel()
+        assert np.isfinite(tabular).sum() >= 11  # the pairs that can be visited
+        assert_allclose(function(mdp, features=one_hot).values.ravel(), tabular, atol=1e-9)
 
 
 def test_labelled_features_are_matched_by_label():
@@ -92,7 +94,7 @@ def test_labelled_features_are_matched_by_label():
     plain = np.random.default_rng(0).normal(size=(6, 3, 2))
     labelled = xr.DataArray(plain, {"state": mdp.states, "action": mdp.actions}, ("state", "action", "basis"))
     shuffled = labelled.sortby("state").transpose("basis", "action", "state")
-    assert_allclose(theory.linear_fixed_point(mdp, shuffled), theory.linear_fixed_point(mdp, plain))
+    assert_allclose(theory.linear_fixed_point(mdp, shuffled), theory.linear_fixed_point(mdp, plain), equal_nan=False)
 
 
 @pytest.mark.parametrize("function", AT_THE_FIXED_POINT)
@@ -100,7 +102,7 @@ def test_ties_warn_and_name_the_states(function):
     with pytest.warns(theory.TheoryWarning, match="tie at state 6,.*frozen") as caught:
         result = function(jaxq.envs.frozen_lake(gamma=0.9))
     assert caught[0].filename == __file__
-    assert np.isfinite(result).any()
+    assert np.isfinite(result).sum() >= 44  # the pairs that can be visited
 
 
 @pytest.mark.parametrize("function", AT_THE_FIXED_POINT)
@@ -145,3 +147,11 @@ def test_features_without_a_stable_fixed_point_are_explained():
 def test_a_bad_stepsize_is_refused(alpha):
     with pytest.raises(ValueError, match="stepsize"):
         theory.stationary_covariance(jaxq.envs.gridworld_1x3(), alpha)
+
+
+@pytest.mark.parametrize("function", AT_THE_FIXED_POINT[3:])
+def test_a_fixed_point_that_repels_has_no_limit_law(function):
+    # Without rewards θ* = 0. The greedy action has the larger feature and is seldom taken, so A is negative.
+    mdp, features = build([(0, 0, 1, 0, 0, False), (0, 1, 1, 0, 0, False)]), np.array([[[2.0], [1.0]]])
+    with pytest.warns(theory.TheoryWarning, match="tie"), pytest.raises(ValueError, match="not stable"):
+        function(mdp, behaviour=[0.1, 0.9], features=features)

@@ -1,0 +1,119 @@
+"""Behaviours that explore, for `simulate(behaviour=)`. Write your own with `jaxq.Behaviour`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .core.behaviour import Allowed, Behaviour, Situation, draw_by_probabilities
+from .core.masks import MOST_IN_A_MASK, as_mask, draw_from_mask, greedy_mask
+from .problems import checks
+from .stepsizes.laws import PowerLaw
+from .stepsizes.table import is_own
+
+__all__ = ["epsilon_greedy", "softmax"]
+
+EPSILONS = Allowed(0, 1, "a probability, from 0 to 1")
+TEMPERATURES = Allowed(1e-300, 1e300, "a positive number")
+
+
+def epsilon_greedy(epsilon: Any = 0.1) -> Behaviour:
+    """With probability ε, any available action. Otherwise a greedy one, with ties broken at random.
+
+    Args:
+        epsilon: A number from 0 to 1, which `simulate(params={"epsilon": […]})` can sweep. To decay it, give an Optax
+            schedule or one of `jaxq.stepsizes`. `by_visits` then counts the visits to the state, this one included.
+
+    >>> import jaxq
+    >>> jaxq.behaviours.epsilon_greedy(0.1), jaxq.behaviours.epsilon_greedy(jaxq.stepsizes.by_visits(0.5))
+    (Behaviour: ε-greedy, Behaviour: ε-greedy (n^-0.5))
+    """
+    epsilon_at = setting("epsilon", epsilon, EPSILONS)
+
+    def probabilities(here: Situation, **params: Array) -> Array:
+        share, values = epsilon_at(here, *params.values()), action_values(here)
+        greedy, available = (values >= values.max()).astype(float), here.available.astype(float)
+        return available * (share / available.sum()) + greedy * ((1 - share) / greedy.sum())
+
+    behaviour = built_in("epsilon_greedy", "ε-greedy", probabilities, EPSILONS, epsilon=epsilon)
+    by_probabilities = behaviour.draw
+
+    def draw(here: Situation, bits: Array, *params: Array) -> Array:
+        """The same law in a few operations on whole numbers."""
+        if len(here.available) > MOST_IN_A_MASK:
+            return by_probabilities(here, bits, *params)
+        share, values = epsilon_at(here, *params), action_values(here)
+        explores = bits.astype(float) < share * 2.0**32
+        action = draw_from_mask(
+            (greedy_mask(values) | -explores.astype(int)) & as_mask(here.available), bits, len(values)
+        )
+        return action if params else jnp.where(jnp.isnan(share), len(values), action)
+
+    checks.set_fields(behaviour, draw=draw)
+    return behaviour
+
+
+def softmax(temperature: Any = 1.0) -> Behaviour:
+    """Boltzmann exploration: each available action with a probability in proportion to exp(q(s, a) / temperature).
+
+    Args:
+        temperature: A positive number, which `simulate(params={"temperature": […]})` can sweep, or a schedule as for
+            `epsilon_greedy`.
+
+    >>> import jaxq
+    >>> jaxq.behaviours.softmax(0.5)
+    Behaviour: softmax
+    """
+    temperature_at = setting("temperature", temperature, TEMPERATURES)
+
+    def probabilities(here: Situation, **params: Array) -> Array:
+        values, heat = action_values(here), temperature_at(here, *params.values())
+        weights = jnp.exp((values - values.max()) / heat)
+        return weights / weights.sum()
+
+    return built_in("softmax", "softmax", probabilities, TEMPERATURES, temperature=temperature)
+
+
+def action_values(here: Situation) -> Array:
+    if here.values is None:
+        raise ValueError(
+            "This behaviour chooses by action values, and the rule learns only the values of states. Use a rule with "
+            "a (state, action) table or features, or a fixed behaviour."
+        )
+    return here.values
+
+
+def setting(name: str, given: Any, allowed: Allowed) -> Callable[..., Array]:
+    """A function of the situation and any parameter, which gives the value to use there."""
+
+    def scheduled(here: Situation) -> Array:
+        by_visits = isinstance(given, PowerLaw) and given.by_visits
+        value = jnp.asarray(given(here.visits.sum() + 1 if by_visits else here.step), float)
+        return jnp.where((allowed.least <= value) & (value <= allowed.most), value, jnp.nan)
+
+    if callable(given):
+        return scheduled
+    if np.ndim(given) or np.asarray(given).dtype.kind not in "iuf":
+        raise TypeError(
+            f'{name} is {given!r}. Give one number or a schedule. To sweep it, use simulate(params={{"{name}": […]}}).'
+        )
+    allowed.require(name, given)
+    return lambda here, value: value
+
+
+def built_in(
+    constructor: str, name: str, probabilities: Callable[..., Array], allowed: Allowed, **argument: Any
+) -> Behaviour:
+    (given,) = argument.values()
+    params = {} if callable(given) else argument
+    decay = "" if params else " (schedule)" if is_own(given) else f" ({given!r})"
+    behaviour = Behaviour(probabilities, name=name + decay, params=params)
+    # These probabilities are valid or NaN, so a draw need not spend time on checking them.
+    draw = partial(draw_by_probabilities, probabilities, tuple(params), trusted=True)
+    checks.set_fields(behaviour, draw=draw, allowed=dict.fromkeys(argument, allowed))
+    if not is_own(given):  # a file cannot hold a schedule's code, so that is stored as the user's own behaviour is
+        checks.set_fields(behaviour, constructor=constructor, argument=float(given) if params else given)
+    return behaviour

@@ -1,0 +1,106 @@
+"""The Behaviour type: a way to choose actions that depends on what the learner has learned."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float, Int, UInt32
+
+from ..problems import checks
+from .params import bound, checked_params
+
+SUM_TOLERANCE = 1e-5  # admits a softmax in float32
+
+
+class Situation(NamedTuple):
+    """What a behaviour sees when it chooses. `Behaviour` describes each field."""
+
+    state: Int[Array, ""]
+    values: Float[Array, " action"] | None
+    available: Bool[Array, " action"]
+    visits: Float[Array, " action"]
+    step: Float[Array, ""]
+    learner: Any
+
+
+class Allowed(NamedTuple):
+    """The values that a built-in behaviour's setting may take."""
+
+    least: float
+    most: float
+    words: str
+
+    def require(self, name: str, values: Any) -> None:
+        for value in np.ravel(values):
+            if not self.least <= value <= self.most:
+                raise ValueError(f"{name} is {value:g}. Give {self.words}.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Behaviour:
+    """A policy that depends on the learner, for `simulate(behaviour=)`. `jaxq.behaviours` has the usual ones.
+
+    Args:
+        probabilities: `probabilities(here) -> (action,)`, a JAX function, with one more argument under the name of
+            each of `params`. `here.values` holds the estimate's action values at `here.state`, with −inf where
+            `here.available` is false, or None if the rule learns only the values of states. `here.visits` counts how
+            often each action has been taken there. `here.step` is the number of the step, and `here.learner` is the
+            rule's whole state.
+        name: What results call the behaviour.
+        params: {name: default number}. `simulate` can sweep each, as it does a rule's.
+
+    >>> import jax, jaxq
+    >>> def optimistic(here, bonus):
+    ...     return jax.nn.softmax(here.values + bonus / (1 + here.visits) ** 0.5)
+    >>> behaviour = jaxq.Behaviour(optimistic, params={"bonus": 1.0})
+    >>> jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 100, behaviour=behaviour, params={"bonus": [1, 5]}).last.dims
+    ('run', 'stepsize', 'bonus', 'state', 'action')
+    """
+
+    probabilities: Callable[..., Any]
+    _: KW_ONLY
+    name: str = "custom behaviour"
+    params: Mapping[str, float] | None = None
+    # `draw(here, bits, *params)` gives an action, or one past the last if the probabilities are not valid.
+    draw: Callable[..., Any] = field(init=False)
+    allowed: Mapping[str, Allowed] = field(init=False, default_factory=dict)
+    # A stored result holds a built-in behaviour as its function's name in `jaxq.behaviours`, and its argument.
+    constructor: str | None = field(init=False, default=None)
+    argument: Any = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        params = checked_params(self.params)
+        if not callable(self.probabilities) or bound(self.probabilities, "here", keywords=params) is None:
+            arguments = ", ".join(["here", *params])
+            raise TypeError(f"A Behaviour takes a function({arguments}) that returns each action's probability.")
+        checks.set_fields(self, params=params, draw=partial(draw_by_probabilities, self.probabilities, tuple(params)))
+
+    def __repr__(self) -> str:
+        return f"Behaviour: {self.name}"
+
+
+def draw_by_probabilities(
+    function: Callable[..., Any],
+    names: tuple[str, ...],
+    here: Situation,
+    bits: UInt32[Array, ""],
+    *params: Array,
+    trusted: bool = False,
+) -> Int[Array, ""]:
+    probabilities = jnp.asarray(function(here, **dict(zip(names, params, strict=True))), float)
+    if trusted:
+        return draw_action(probabilities, bits)
+    valid = (probabilities >= 0).all() & (jnp.abs(probabilities.sum() - 1) <= SUM_TOLERANCE)
+    return jnp.where(valid, draw_action(probabilities, bits), len(probabilities))
+
+
+def draw_action(probabilities: Float[Array, " action"], bits: UInt32[Array, ""]) -> Int[Array, ""]:
+    """By inverting the distribution function. It never draws a probability of 0, and NaN gives one past the last."""
+    totals = jnp.cumsum(probabilities)
+    below_one = 1 - 4 * jnp.finfo(totals.dtype).eps  # float32 rounds the largest bits up to 2³²
+    uniform = jnp.minimum(bits.astype(totals.dtype) / 2.0**32, below_one)
+    return len(totals) - (uniform * totals[-1] < totals).sum()

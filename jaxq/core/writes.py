@@ -1,0 +1,161 @@
+"""Finding which entries an update changes, so that averaging need not look at the whole table.
+
+The update is traced, and each array of its result is followed back to the array that it was given. If nothing but
+writes such as `.at[…].add` and choices by `where` or `cond` lie between them, those are all of its changes.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import JaxprEqn
+
+from .indexing import take
+from .interpreting import as_usual, evaluate, trace
+
+MOST_PLACES = 8  # that one write may have and still be followed; each is compared with those before it
+COMBINE: dict[str, Callable[[Array, Array], Array]] = {
+    "scatter": lambda old, update: update,
+    "scatter-add": jnp.add,
+    "scatter-sub": jnp.subtract,
+    "scatter-mul": jnp.multiply,
+    "scatter-min": jnp.minimum,
+    "scatter-max": jnp.maximum,
+}
+
+
+class Write(NamedTuple):
+    """`table[place]` grew by `change`, exactly as rounding let it. An empty place is the whole table."""
+
+    place: tuple[Array, ...]
+    change: Array
+
+
+Writes = tuple[Write, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """An array that came from leaf number `leaf` of the learner by these `writes` alone."""
+
+    value: Any
+    leaf: int
+    writes: Writes = ()
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """An array with the same `scalar` everywhere, as `jnp.where` makes of a single condition."""
+
+    value: Any
+    scalar: Any
+
+
+def update_with_writes(update: Callable[..., Any], learner: Any, *arguments: Any) -> tuple[Any, Iterator[Writes]]:
+    """`update(learner, *arguments)`, and the writes to each leaf of the learner in turn."""
+    program, shape = trace(update, learner, *arguments)
+    before = jax.tree.leaves(learner)
+    tables = [Table(value, leaf) for leaf, value in enumerate(before)]
+    results = evaluate(program, [*tables, *jax.tree.leaves(arguments)], apply)
+    writes = (
+        result.writes
+        if isinstance(result, Table) and result.leaf == leaf
+        else (Write((), difference(plain(result), old)),)
+        for leaf, (old, result) in enumerate(zip(before, results, strict=True))
+    )
+    return jax.tree.unflatten(jax.tree.structure(shape), map(plain, results)), writes
+
+
+def difference(new: Array, old: Array) -> Array:
+    """`new − old`, but 0 where both are −inf, as unavailable actions are."""
+    new, old = (jnp.asarray(value, int if jnp.result_type(value).kind == "b" else None) for value in (new, old))
+    return jnp.where(new == old, 0, new - old)
+
+
+def plain(value: Any) -> Any:
+    return value.value if isinstance(value, Table | Uniform) else value
+
+
+def apply(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
+    name, params = equation.primitive.name, equation.params
+    has_table = any(isinstance(value, Table) for value in inputs)
+    if name == "jit" and has_table:
+        return evaluate(params["jaxpr"], inputs, apply)
+    if has_table and isinstance(inputs[0], Table) and writes_few_places(equation):
+        return [written(equation, inputs[0], *map(plain, inputs[1:]))]
+    results = as_usual(equation, list(map(plain, inputs)))
+    if name not in ("broadcast_in_dim", "select_n", "cond"):
+        return results
+    first, *others = inputs
+    scalar = first.scalar if isinstance(first, Uniform) else plain(first)
+    if np.ndim(scalar) or equation.effects:
+        return results
+    if name == "broadcast_in_dim":
+        return [Uniform(results[0], scalar)]
+    if not has_table:
+        return results
+    if name == "select_n":
+        return [chosen(results[0], scalar, others)]
+    branches = [evaluate(branch, others, apply) for branch in params["branches"]]
+    return [chosen(result, scalar, cases) for result, *cases in zip(results, *branches, strict=True)]
+
+
+def chosen(result: Array, which: Array, cases: list[Any]) -> Any:
+    """A choice among versions of one table has the writes of all, each counted only if its version is chosen."""
+    if not all(isinstance(case, Table) and case.leaf == cases[0].leaf for case in cases):
+        return result
+    common = common_start([case.writes for case in cases])
+    writes = [
+        Write(place, jnp.where(which == number, change, 0))
+        for number, case in enumerate(cases)
+        for place, change in case.writes[common:]
+    ]
+    return Table(result, cases[0].leaf, (*cases[0].writes[:common], *writes))
+
+
+def common_start(histories: Sequence[Sequence[Any]]) -> int:
+    """How many writes came before the versions parted. Counted for each version, they would double at every choice."""
+    alike = [all(write is writes[0] for write in writes) for writes in zip(*histories, strict=False)]
+    return [*alike, False].index(False)
+
+
+def writes_few_places(equation: JaxprEqn) -> bool:
+    """Whether this is `table.at[i, j, …].add(x)` or the like, with one number or a few for each leading index."""
+    name, params = equation.primitive.name, equation.params
+    if name not in COMBINE or (name == "scatter" and params["update_jaxpr"]):  # which `.apply` has
+        return False
+    table, index, update = (cast(Any, variable.aval) for variable in equation.invars)
+    *places, depth = index.shape
+    dims, leading = params["dimension_numbers"], tuple(range(depth))
+    return (
+        dims.inserted_window_dims == dims.scatter_dims_to_operand_dims == leading != ()
+        and dims.update_window_dims == tuple(range(len(places), update.ndim))
+        and update.shape == (*places, *table.shape[depth:])
+        and math.prod(places) <= MOST_PLACES
+    )
+
+
+def written(equation: JaxprEqn, table: Table, indices: Array, updates: Array) -> Table:
+    for which in np.ndindex(indices.shape[:-1]):
+        table = written_once(equation, table, indices[which], updates[which] if which else updates)
+    return table
+
+
+def written_once(equation: JaxprEqn, table: Table, index: Array, update: Array) -> Table:
+    mode, place = equation.params["mode"], tuple(index)
+    if mode != lax.GatherScatterMode.PROMISE_IN_BOUNDS:
+        place = tuple(jnp.clip(i, 0, length - 1) for i, length in zip(place, table.value.shape, strict=False))
+    # The new value is found apart from the table. Reading it back would make XLA copy the table at every step.
+    old = take(table.value, place)
+    new = COMBINE[equation.primitive.name](old, update)
+    change = difference(new, old)
+    if mode == lax.GatherScatterMode.FILL_OR_DROP:
+        change = jnp.where((jnp.stack(place) == index).all(), change, 0)
+    dims = equation.params["dimension_numbers"]._replace(update_window_dims=tuple(range(old.ndim)))
+    value = lax.scatter(table.value, index, new, dims, unique_indices=True, mode=mode)
+    return Table(value, table.leaf, (*table.writes, Write(place, change)))

@@ -1,0 +1,146 @@
+"""JAX's primitives that read and write by index, with JAX's handling of indices that are out of range."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from jax import lax
+
+from .arrays import UNROLL, Array, Index, Patch, every_index, flat_offset, new_counters
+from .graph import BOOL, Node, Store, Unsupported
+from .scalars import Scalars
+from .shapes import interleaved, rearranged
+
+Mode = lax.GatherScatterMode
+
+
+def require_known(mode: Any) -> None:
+    if mode not in (Mode.CLIP, Mode.FILL_OR_DROP, Mode.PROMISE_IN_BOUNDS):
+        raise Unsupported(f"it indexes with {mode}")
+
+
+def clamped_starts(
+    graph: Scalars, starts: dict[int, Node], shape: Sequence[int], window: Sequence[int]
+) -> tuple[list[Node], Node]:
+    """The nearest corner at which the window fits in the array, and whether that is the corner that was asked for."""
+    corner, inside = [graph.constant(0)] * len(shape), []
+    for axis, start in starts.items():
+        last = shape[axis] - window[axis]
+        corner[axis] = graph.clamp(start, 0, last)
+        inside += [graph.compare("ge", start, 0), graph.compare("le", start, min(last, start.range.high))]
+    return corner, graph.both(*inside)
+
+
+def dynamic_slice(result: Any, operand: Array, *starts: Array, slice_sizes: Sequence[int]) -> Array:
+    graph = operand.graph
+    corner, _ = clamped_starts(graph, {axis: s[()] for axis, s in enumerate(starts)}, operand.shape, slice_sizes)
+    return rearranged(result, operand, lambda index: list(map(graph.add, corner, index)))
+
+
+def dynamic_update_slice(result: Any, operand: Array, update: Array, *starts: Array) -> Array:
+    graph = operand.graph
+    corner, _ = clamped_starts(graph, {axis: s[()] for axis, s in enumerate(starts)}, operand.shape, update.shape)
+    return written(operand, update, lambda index: (tuple(map(graph.add, corner, index)), graph.constant(True, BOOL)))
+
+
+def gather(
+    result: Any,
+    operand: Array,
+    indices: Array,
+    *,
+    dimension_numbers: Any,
+    slice_sizes: Sequence[int],
+    mode: Any,
+    fill_value: Any = None,
+) -> Array:
+    require_known(mode)
+    graph, dims = operand.graph, dimension_numbers
+    dropped = {*dims.collapsed_slice_dims, *dims.operand_batching_dims}
+    window_axes = [axis for axis in range(len(slice_sizes)) if axis not in dropped]
+
+    def locate(index: Index) -> tuple[list[Node], Node]:
+        batch = [i for axis, i in enumerate(index) if axis not in dims.offset_dims]
+        starts = {axis: indices[*batch, k] for k, axis in enumerate(dims.start_index_map)}
+        place, inside = clamped_starts(graph, starts, operand.shape[: len(slice_sizes)], slice_sizes)
+        for axis, among in zip(dims.operand_batching_dims, dims.start_indices_batching_dims, strict=True):
+            place[axis] = batch[among]
+        for axis, among in zip(window_axes, dims.offset_dims, strict=True):
+            place[axis] = graph.add(place[axis], index[among])
+        return place, inside
+
+    found = rearranged(result, operand, lambda index: locate(index)[0])
+    if mode != Mode.FILL_OR_DROP:
+        return found
+
+    def formula(index: Index) -> Node:
+        inside = locate(index[: len(result.shape)])[1]
+        return graph.select(inside, found[index], graph.constant(fill_value, operand.dtype))
+
+    return Array(graph, found.shape, operand.dtype, formula)
+
+
+def scatter(
+    combine: str | None,
+    result: Any,
+    operand: Array,
+    indices: Array,
+    updates: Array,
+    *,
+    dimension_numbers: Any,
+    mode: Any,
+    update_jaxpr: Any = None,
+) -> Array:
+    require_known(mode)
+    if update_jaxpr is not None and combine is None:
+        raise Unsupported("it writes with .at[…].apply")
+    graph, dims = operand.graph, dimension_numbers
+    dropped = {*dims.inserted_window_dims, *dims.operand_batching_dims}
+    window_axes = [axis for axis in range(len(operand.shape)) if axis not in dropped]
+    window = interleaved(window_axes, [updates.shape[axis] for axis in dims.update_window_dims], [1] * len(dropped))
+
+    def locate(index: Index) -> tuple[Index, Node]:
+        batch = [i for axis, i in enumerate(index) if axis not in dims.update_window_dims]
+        starts = {axis: indices[*batch, k] for k, axis in enumerate(dims.scatter_dims_to_operand_dims)}
+        place, inside = clamped_starts(graph, starts, operand.shape, window)
+        for axis, among in zip(dims.operand_batching_dims, dims.scatter_indices_batching_dims, strict=True):
+            place[axis] = batch[among]
+        for axis, among in zip(window_axes, dims.update_window_dims, strict=True):
+            place[axis] = graph.add(place[axis], index[among])
+        return tuple(place), graph.constant(True, BOOL) if mode == Mode.CLIP else inside
+
+    # Each pending write is compared with those before it, which for many in a small table costs more than a copy.
+    places = math.prod(indices.shape[:-1])
+    return written(operand, updates, locate, combine, in_loop=places**2 > max(operand.size, UNROLL))
+
+
+def written(
+    operand: Array,
+    updates: Array,
+    locate: Callable[[Index], tuple[Index, Node]],
+    combine: str | None = None,
+    *,
+    in_loop: bool = False,
+) -> Array:
+    """The operand with each update combined into it, at the place that `locate` gives, if that says it is valid."""
+    graph = operand.graph
+    if in_loop or updates.size > UNROLL:
+        index = new_counters(graph, updates.shape)
+        place, valid = locate(index)
+        counters = tuple(i for i in index if not i.is_constant)
+        offset = flat_offset(graph, place, operand.shape)
+        return operand.in_memory(Store(counters, offset, updates[index], valid, combine))
+    for index in every_index(graph, updates.shape):
+        place, valid = locate(index)
+        value = updates[index] if combine is None else graph.arithmetic(combine, operand[place], updates[index])
+        operand = operand.with_patches([Patch(place, value, valid)])
+    return operand
+
+
+INDEXING: dict[str, Callable[..., Any]] = {
+    "dynamic_slice": dynamic_slice,
+    "dynamic_update_slice": dynamic_update_slice,
+    "gather": gather,
+    "scatter": partial(scatter, None),
+    **{f"scatter-{name}": partial(scatter, name) for name in ("add", "sub", "mul", "min", "max")},
+}

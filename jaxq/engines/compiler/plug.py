@@ -1,0 +1,185 @@
+"""The plug: one step of one run, as the C++ that a time loop includes. native/plug_types.h describes its interface."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.philox import BLOCK_STREAMS
+from .arrays import filled, from_memory
+from .graph import BOOL, F64, I64, U32, Node, Range, Unsupported, ancestors
+from .source import RUN, Writer, interleaved, roots_of, type_of
+from .stores import Loop, Table, plan_stores
+from .translate import Translator
+
+WORTH_DRAWING_AHEAD = 30  # operations
+RUNS_TOGETHER = 4
+LONGEST_SHARED = 400  # lines; a longer step takes long to build for several runs, and gains less
+MAX_LINES = 20_000
+BITS = f"ahead[{RUN}].bits"
+
+
+class Shared(NamedTuple):
+    """An array that all runs read, and the range of its values if they are integers that the step indexes with."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    range: Range | None
+
+
+class Plug(NamedTuple):
+    text: str  # for one run
+    interleaved: str  # for the CPU: `learn` again, for as many runs as it pays to take together
+    together: int
+    constants: list[NDArray[Any]]  # the arrays in the step's own code, which follow the shared ones as arguments
+    operations: int  # in a step, with loops multiplied out
+    scratch_bytes: int  # for each lane
+
+
+def compile_step(
+    step: Callable[..., Any],
+    tables: Sequence[Any],
+    shared: Sequence[Shared],
+    *,
+    rows: int,
+    settings: Sequence[Range | None],
+    long_chain: bool = False,
+) -> Plug:
+    """Translate `step(tables, shared, settings, alpha, row, now) -> tables`.
+
+    `now` lists the fields of a Now, and then the four words of each of `BLOCK_STREAMS`.
+
+    `tables` gives the shapes and types of the state, and `row` lies below `rows`. Settings are numbers that are fixed
+    for each stepsize: floats, or integers within a range. `long_chain` says that each step must wait for the last.
+    """
+    translator = Translator()
+    graph = translator.graph
+
+    def given(name: str, dtype: Any, **facts: Any) -> Any:
+        node = graph.new("input", (), dtype, name, **facts)
+        return filled(graph, (), graph.constant(node.range.low, dtype) if is_known(node) else node)
+
+    memories = [
+        graph.new("memory", (), np.dtype(table.dtype), (table.size, "table", k), varying=True)
+        for k, table in enumerate(tables)
+    ]
+    before = [from_memory(graph, memory, table.shape) for memory, table in zip(memories, tables, strict=True)]
+    arguments = (
+        before,
+        [translator.shared_array(np.broadcast_to(np.zeros((), one.dtype), one.shape), one.range) for one in shared],
+        [
+            given(f"convert<i64s>(in[{RUN}].settings[{k}])", I64, varying=True, range=reach)
+            if reach
+            else given(f"in[{RUN}].settings[{k}]", F64, varying=True)
+            for k, reach in enumerate(settings)
+        ],
+        given("alpha", F64, varying=True),
+        given(f"row[{RUN}]", I64, range=Range(0, rows - 1)),
+        [
+            *(given(f"now[{RUN}].{name}", U32) for name in ("seed_low", "seed_high", "run")),
+            given(f"now[{RUN}].step", I64, range=Range(0, 2**62)),
+            *(given(f"{BITS}{stream:d}[4 * k + {word}]", U32) for stream in BLOCK_STREAMS for word in range(4)),
+        ],
+    )
+    examples = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), arguments)
+    program = jax.make_jaxpr(step)(*examples)  # an error here is the rule's own
+    try:
+        after = translator.evaluate(program, jax.tree.leaves(arguments))
+        loops = plan_stores([Table(*parts) for parts in zip(memories, before, after, strict=True)])
+        return written_out(
+            loops, memories, translator.shared, given_arrays=len(shared), settings=len(settings), long_chain=long_chain
+        )
+    except Unsupported:
+        raise
+    except RecursionError:
+        raise Unsupported("it chains too many operations on whole tables") from None
+    except Exception as error:  # such as a parameter that a later JAX gives a primitive
+        raise Unsupported(f"its translation failed ({type(error).__name__}: {str(error)[:200]})") from error
+
+
+def written_out(
+    loops: list[Loop],
+    memories: list[Node],
+    shared: list[NDArray[Any]],
+    *,
+    given_arrays: int,
+    settings: int,
+    long_chain: bool,
+) -> Plug:
+    """The plug that makes these stores. The `shared` arrays after the first `given_arrays` are the step's own."""
+    nodes = ancestors([*roots_of(loops), *memories])
+    names = {node: node.detail for node in nodes if node.op == "input"}
+    names |= {node: f"in[{RUN}].{node.detail[1]}{node.detail[2]}" for node in nodes if node.op == "memory"}
+    ahead = drawn_ahead(nodes, roots_of(loops))
+    drawing = Writer(names)
+    drawing.compute(ahead)
+    for k, node in enumerate(ahead):
+        drawing.line(f"ahead[{RUN}].drawn{k}[k] = {drawing.text(node)};")
+    learning = Writer(names | {node: f"ahead[{RUN}].drawn{k}[k]" for k, node in enumerate(ahead)})
+    learning.compute(roots_of(loops))
+    for loop in loops:
+        learning.store_loop(loop)
+    if len(learning.lines) + len(drawing.lines) > MAX_LINES:
+        raise Unsupported(f"it would take more than {MAX_LINES:,} lines of C++")
+
+    operations = sum(int(np.prod([loop.detail for loop in node.loops])) for node in nodes if not node.is_constant)
+    text = TEMPLATE.format(
+        tables=" ".join(f"X({k}, {type_of(m.dtype, True)}, {m.detail[0]})" for k, m in enumerate(memories)),
+        shared=" ".join(f"X({k}, {type_of(a.dtype, False)}, {int(a.size == 1)})" for k, a in enumerate(shared)),
+        ahead=" ".join(f"X({k}, {type_of(node.dtype, False)})" for k, node in enumerate(ahead)),
+        streams=" ".join(f"X({s:d})" for s in BLOCK_STREAMS if any(f"{BITS}{s:d}[" in name for name in names.values())),
+        settings=settings,
+        drawing=interleaved(drawing.lines, 1),
+    )
+    text, together, several = text + LEARN.format(runs=1, learning=interleaved(learning.lines, 1)), 1, ""
+    if len(learning.lines) <= LONGEST_SHARED:
+        # Other runs can fill the waits of a long chain, such as a polynomial. Without one, mixing only costs registers.
+        chained = long_chain or any(node.op == "call" and node.detail == "multiply_add" for node in nodes)
+        together = RUNS_TOGETHER
+        several = LEARN.format(runs=together, learning=interleaved(learning.lines if chained else ONE_RUN, together))
+    constants = shared[given_arrays:]
+    return Plug(text, several, together, constants, operations, learning.scratch_bytes)
+
+
+def is_known(node: Node) -> bool:
+    return node.range is not None and node.range.low == node.range.high
+
+
+def drawn_ahead(nodes: list[Node], roots: list[Node]) -> list[Node]:
+    """The costly values that depend on the clock alone, such as random bits, where the rest of the step takes them.
+
+    The CPU finds these for many steps at once, in vector lanes, before it learns from any.
+    """
+    from_clock: set[Node] = set()
+    for node in nodes:
+        plain = node.op not in ("input", "memory", "scratch", "counter", "reduce") and node.dtype != BOOL
+        timed = node.op == "input" and node.detail.startswith(("now", BITS))
+        if timed or node.is_constant or (plain and all(arg in from_clock for arg in node.args)):
+            from_clock.add(node)
+    taken = {arg for node in nodes if node not in from_clock for arg in node.args} | set(roots)
+    candidates = sorted(taken & from_clock, key=lambda node: node.number)
+    return [node for node in candidates if len(ancestors([node])) > WORTH_DRAWING_AHEAD]
+
+
+TEMPLATE = """\
+#define JAXQ_TABLES(X) {tables}
+#define JAXQ_SHARED(X) {shared}
+#define JAXQ_STREAMS(X) {streams}
+#define JAXQ_AHEAD(X) {ahead}
+#define JAXQ_SETTINGS {settings}
+#include "plug_types.h"
+using namespace jaxq;
+
+JAXQ_INLINE void draw_ahead(const Now* now, Ahead* ahead, int k) {{
+{drawing}
+}}
+"""
+ONE_RUN = ["  { const Inputs one[] = {in[@]}; learn(one, now + @, row + @, alpha, ahead + @, k); }".replace("@", RUN)]
+LEARN = """
+JAXQ_INLINE void learn(const Inputs (&in)[{runs}], const Now* now, const i64* row,
+                       f64s alpha, const Ahead* ahead, int k) {{
+{learning}
+}}
+"""

@@ -1,0 +1,184 @@
+"""From a jaxpr to arrays of formulas, one equation at a time."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+from jax.scipy.special import ndtri
+from numpy.typing import NDArray
+
+from ...core.masks import GREEDY_MASK
+from ...core.writes import common_start
+from .arrays import UNROLL, Array, elementwise, filled, from_memory
+from .elementwise import ELEMENTWISE, select_n
+from .graph import BOOL, I64, U32, Node, Range, Unsupported
+from .indexing import INDEXING
+from .randomness import RANDOMNESS
+from .rows import ROW, short_row
+from .scalars import Scalars
+from .shapes import SHAPES, iota, stack
+
+LONGEST_SCAN = 64
+ON_ARRAYS = SHAPES | INDEXING | RANDOMNESS
+UNCHANGED = {"copy", "stop_gradient", "optimization_barrier", "name", "random_wrap", "random_unwrap", "random_clone"}
+SEVERAL_RESULTS = {"split", "unstack"}
+CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+# Parameters that are hints to XLA, or that the result's shape and type already tell. Any other must be understood.
+REDUNDANT = {
+    *("sharding", "out_sharding", "weak_type", "indices_are_sorted", "unique_indices", "update_consts", "impl"),
+    *("new_sizes", "limit_indices", "reps", "dtype", "index_dtype", "preferred_element_type", "unroll", "accuracy"),
+}
+
+
+class Result(NamedTuple):
+    """The shape and type of an equation's result, with a key as its words."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    is_key: bool
+
+    @staticmethod
+    def of(aval: Any) -> "Result":
+        is_key = jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key)
+        if is_key and aval.dtype != jax.random.key_dtype("threefry2x32"):
+            raise Unsupported("it uses a random generator other than Threefry")
+        return Result(aval.shape, U32 if is_key else np.dtype(aval.dtype), is_key)
+
+
+class Translator:
+    def __init__(self) -> None:
+        self.graph = Scalars()
+        self.shared: list[NDArray[Any]] = []  # the arrays that all runs read, in the order in which the plug takes them
+
+    def shared_array(self, values: Any, range: Range | None = None) -> Array:
+        """An array that the plug is given when it runs, so that new values need no compilation."""
+        if not isinstance(values, np.ndarray) and Result.of(jax.typeof(values)).is_key:
+            values = jax.random.key_data(values)
+        values = np.asarray(values)
+        memory = self.graph.new("memory", (), values.dtype, (values.size, "shared", len(self.shared)), range=range)
+        self.shared.append(values)
+        return from_memory(self.graph, memory, values.shape)
+
+    def literal(self, value: Any, aval: Any) -> Array:
+        if aval.shape or Result.of(aval).is_key:
+            whole = isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.size
+            return self.shared_array(value, Range(int(value.min()), int(value.max())) if whole else None)
+        return filled(self.graph, (), self.graph.constant(value, np.dtype(aval.dtype)))
+
+    def evaluate(self, program: Any, arguments: Sequence[Array]) -> list[Array]:
+        jaxpr = getattr(program, "jaxpr", program)
+        consts = [self.literal(c, v.aval) for c, v in zip(getattr(program, "consts", ()), jaxpr.constvars, strict=True)]
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *arguments], strict=True))
+
+        def read(variable: Any) -> Array:
+            return self.literal(variable.val, variable.aval) if isinstance(variable, Literal) else values[variable]
+
+        for equation in jaxpr.eqns:
+            outputs = self.apply(equation, list(map(read, equation.invars)))
+            for output in outputs:  # small arrays are worked out at once, so that formulas do not nest deeply
+                for index in output.indices() if output.size <= UNROLL else ():
+                    output[index]
+            values.update(zip(equation.outvars, outputs, strict=True))
+        return list(map(read, jaxpr.outvars))
+
+    def apply(self, equation: Any, inputs: list[Array]) -> list[Array]:
+        name, params = equation.primitive.name, equation.params
+        results = [Result.of(variable.aval) for variable in equation.outvars]
+        if name in UNCHANGED:
+            return inputs
+        if name == "jit" and params["name"] == "rarely":  # of core/indexing.py
+            return [elementwise(self.graph.as_branch, one.dtype, one) for one in self.evaluate(params["jaxpr"], inputs)]
+        if name == "jit" and params["name"] == GREEDY_MASK and (row := whole_short_row(inputs[0])):
+            return [filled(self.graph, (), self.graph.node("greedy_mask", row, I64, range=Range(0, 2**ROW - 1)))]
+        if name in CALLS:
+            return self.evaluate(params.get("jaxpr", params.get("call_jaxpr")), inputs)
+        if name == "call_hi_primitive":
+            return self.evaluate(expanded(equation), inputs)
+        if name == "cond":
+            branches = [self.evaluate(branch, inputs[1:]) for branch in params["branches"]]
+            return [self.select(inputs[0], *cases) for cases in zip(*branches, strict=True)]
+        if name == "scan":
+            return self.scan(results, inputs, params)
+        if name == "select_n":
+            return [self.select(*inputs)]
+        if name == "iota":
+            return [iota(self.graph, results[0], params["dimension"])]
+        if name == "erf_inv":
+            return self.evaluate(traced(erf_inv, *results[0][:2]), inputs)
+        if name == "convert_element_type" and inputs[0].dtype == results[0].dtype:
+            return inputs
+        params = {key: value for key, value in params.items() if value is not None and key not in REDUNDANT}
+        if name in ELEMENTWISE:
+            return [elementwise(partial(ELEMENTWISE[name], self.graph, **params), results[0].dtype, *inputs)]
+        if name not in ON_ARRAYS:
+            raise Unsupported(f"it uses JAX's {name}")
+        if name in SEVERAL_RESULTS:
+            return ON_ARRAYS[name](results, *inputs, **params)
+        return [ON_ARRAYS[name](results[0], *inputs, **params)]
+
+    def select(self, which: Array, *cases: Array) -> Array:
+        """Every case is computed. A choice among writes to one table stays a few writes, each with its condition."""
+        graph, choice = self.graph, which.scalar if which.shape else which[()]
+        if choice is None or any(case.base is not cases[0].base for case in cases):
+            if choice is not None:
+                which = filled(graph, (), choice)
+            return elementwise(partial(select_n, graph), cases[0].dtype, which, *cases)
+        common = common_start([case.patches for case in cases])
+        patches = list(cases[0].patches[:common])
+        for number, case in enumerate(cases):
+            chosen = select_n(graph, choice, *(graph.constant(other == number, BOOL) for other in range(len(cases))))
+            patches += [patch._replace(valid=graph.both(chosen, patch.valid)) for patch in case.patches[common:]]
+        return cases[0].base.with_patches(patches) if patches else cases[0]
+
+    def scan(self, results: list[Result], inputs: list[Array], params: dict[str, Any]) -> list[Array]:
+        """A short loop, written out."""
+        body, length = params["jaxpr"], params["length"]
+        if not 0 < length <= LONGEST_SCAN:
+            raise Unsupported(f"it has a loop of {length:,} rounds, and the limit is {LONGEST_SCAN}")
+        # What is scanned over, or stacked up, has one more axis outside the loop than inside it.
+        sliced = [len(x.shape) > rank(inside.aval) for x, inside in zip(inputs, body.jaxpr.invars, strict=True)]
+        outputs_inside = zip(results, body.jaxpr.outvars, strict=True)
+        carried = sum(len(result.shape) == len(inside.aval.shape) for result, inside in outputs_inside)
+        fixed = len(inputs) - sum(sliced) - carried
+        carry, rounds = inputs[fixed : fixed + carried], {}
+        for i in range(length)[:: -1 if params["reverse"] else 1]:
+            slices = [row_of(x, i) for x in inputs[fixed + carried :]]
+            outputs = self.evaluate(body, [*inputs[:fixed], *carry, *slices])
+            carry, rounds[i] = outputs[:carried], outputs[carried:]
+        stacked = zip(*(rounds[i] for i in range(length)), strict=True)
+        return [*carry, *(stack(None, *rows, axis=0) for rows in stacked)]
+
+
+def expanded(equation: Any) -> Any:
+    """The jaxpr that a high-level primitive, such as `searchsorted` in newer JAX, stands for."""
+    examples = [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in equation.invars]
+    return jax.make_jaxpr(partial(equation.primitive.to_lojax, **equation.params))(*examples)
+
+
+def whole_short_row(array: Array) -> tuple[Node, Node] | None:
+    return short_row([array[index] for index in array.indices()])
+
+
+def rank(aval: Any) -> int:
+    return len(aval.shape) + Result.of(aval).is_key
+
+
+def row_of(array: Array, i: int | Node) -> Array:
+    return Array(array.graph, array.shape[1:], array.dtype, lambda index: array[i, *index])
+
+
+def erf_inv(x: jax.Array) -> jax.Array:
+    """From the normal law's lower tail, where its quantile is accurate, or near 0 from the series."""
+    wide = x.astype(jnp.float64)
+    from_tail = -jnp.sign(wide) * ndtri((1 - jnp.abs(wide)) / 2) / np.sqrt(2)
+    series = np.sqrt(np.pi) / 2 * wide * (1 + wide**2 * (np.pi / 12 + wide**2 * (7 * np.pi**2 / 480)))
+    return jnp.where(jnp.abs(wide) < 4e-3, series, from_tail).astype(x.dtype)
+
+
+@cache
+def traced(function: Callable[..., Any], shape: tuple[int, ...], dtype: Any) -> Any:
+    return jax.make_jaxpr(function)(jax.ShapeDtypeStruct(shape, dtype))

@@ -1,0 +1,67 @@
+"""Building a plug for a GPU with NVRTC, which needs neither a GPU nor a CUDA toolkit, and loading it."""
+
+import io
+import json
+import logging
+import re
+from functools import cache
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from .builds import HEADERS, cached_build
+from .compiler.graph import Unsupported
+
+logger = logging.getLogger("jaxq")
+
+
+class Build(NamedTuple):
+    cubin: bytes
+    registers: int  # for each thread
+    spilled_bytes: int  # that did not fit in them, and are stored in memory
+
+
+def build_kernel(source: str, architecture: str) -> Build:
+    from cuda.bindings import nvrtc
+    from cuda.core import Program, ProgramOptions
+
+    def build() -> bytes:
+        options = ProgramOptions(
+            arch=architecture, std="c++17", fma=False, include_path=str(HEADERS), ptxas_options="-v", no_cache=True
+        )
+        log = io.StringIO()
+        cubin = Program(source, "c++", options).compile("cubin", logs=log).code
+        return json.dumps(log.getvalue()).encode() + b"\n" + bytes(cubin)
+
+    try:
+        built = cached_build(build, source, architecture, str(nvrtc.nvrtcVersion()), version("cuda-core"))
+    except Exception as error:  # cuda.core has no public class for its errors
+        raise Unsupported(f"the build with NVRTC failed: {' '.join(str(error).split())[:300]}") from error
+    report, _, cubin = built.partition(b"\n")
+    registers, spills = (
+        re.findall(pattern, report) for pattern in (rb"Used (\d+) registers", rb"(\d+) bytes spill stores")
+    )
+    found = Build(cubin, max(map(int, registers), default=0), sum(map(int, spills)))
+    logger.info("The CUDA kernel uses %d registers and spills %d bytes.", found.registers, found.spilled_bytes)
+    return found
+
+
+def shared_memory_limit(device: int) -> int:
+    """For a block that opts in to more than the usual 48 KB."""
+    from cuda.core import Device
+
+    return Device(device).properties.max_shared_memory_per_block_optin
+
+
+@cache
+def loaded_kernel(source: str, architecture: str, shared_bytes: int, devices: tuple[int, ...]) -> Any:
+    """Kept for good: compiled programs hold its address."""
+    from cuda.bindings import driver
+    from cuda.core import ObjectCode
+
+    kernel = ObjectCode.from_cubin(build_kernel(source, architecture).cubin).get_kernel("advance_runs")
+    attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    for device in devices:
+        (status,) = driver.cuKernelSetAttribute(attribute, shared_bytes, kernel.handle, driver.CUdevice(device))
+        if status != driver.CUresult.CUDA_SUCCESS:
+            raise Unsupported(f"the GPU refused {shared_bytes:,} bytes of shared memory ({status.name})")
+    return kernel

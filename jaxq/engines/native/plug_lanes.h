@@ -1,0 +1,176 @@
+// A plug's operations in the CPU's vector lanes. It includes no system header, as those take longer than the plug.
+#pragma once
+
+namespace jaxq {
+
+#if JAXQ_LANES == 1
+#define JAXQ_VECTOR(type) \
+  using type##s = type;   \
+  JAXQ_INLINE type spread(type value) { return value; }
+#else
+#define JAXQ_VECTOR(type)                                                           \
+  typedef type type##s __attribute__((vector_size(sizeof(type) * JAXQ_LANES)));     \
+  JAXQ_INLINE type##s spread(type value) { return value - type##s{}; }
+#endif
+JAXQ_VECTOR(i32) JAXQ_VECTOR(i64) JAXQ_VECTOR(u32) JAXQ_VECTOR(u64) JAXQ_VECTOR(f32) JAXQ_VECTOR(f64)
+#undef JAXQ_VECTOR
+
+#if JAXQ_LANES == 1
+using flags = flag;
+JAXQ_INLINE flag spread(flag value) { return value; }
+#else
+using flags = i64s;  // every bit of a lane is set where it is true
+JAXQ_INLINE flags spread(flag value) { return spread(-i64{value}); }
+JAXQ_INLINE flags is_false(flags value) { return ~value; }
+
+template <class Vector>
+JAXQ_INLINE Vector select(flags condition, Vector yes, Vector no) {
+  return __builtin_convertvector(condition, decltype(yes == no)) ? yes : no;
+}
+#endif
+
+constexpr int kAhead = 128;
+
+template <class T, class = void>
+constexpr bool kVector = false;
+template <class T>
+constexpr bool kVector<T, decltype(void(T{}[0]))> = true;
+
+template <class To, class From>
+JAXQ_INLINE To convert(From value) {
+  if constexpr (kVector<From>)
+    return __builtin_convertvector(value, To);
+  else
+    return To(value);
+}
+
+template <class Answer>
+JAXQ_INLINE auto as_flags(Answer answer) {
+  if constexpr (kVector<Answer>)
+    return __builtin_convertvector(answer, flags);
+  else
+    return answer;
+}
+
+template <class T>
+JAXQ_INLINE auto equal(T a, T b) { return as_flags(a == b); }
+
+template <class T>
+JAXQ_INLINE auto less(T a, T b) { return as_flags(a < b); }
+
+template <class T>
+JAXQ_INLINE auto at_most(T a, T b) { return as_flags(a <= b); }
+
+// Without a branch: the condition is often a coin toss, such as whether an episode has ended.
+template <class T>
+JAXQ_INLINE T select(flag condition, T yes, T no) {
+  u64 kept = 0, dropped = 0;
+  __builtin_memcpy(&kept, &yes, sizeof yes);
+  __builtin_memcpy(&dropped, &no, sizeof no);
+  const u64 chosen = dropped ^ ((kept ^ dropped) & -u64{condition});
+  __builtin_memcpy(&yes, &chosen, sizeof yes);
+  return yes;
+}
+
+#if JAXQ_LANES > 1
+// An index is chosen by a conditional move, once the compiler cannot put off loading either one.
+JAXQ_INLINE u32 select(flag condition, u32 yes, u32 no) {
+  asm("" : "+r"(yes), "+r"(no));
+  return __builtin_expect_with_probability(condition, 1, 0.5) ? yes : no;
+}
+#endif
+
+template <class Flag, class Function, class T>
+JAXQ_INLINE T rarely(Flag condition, Function yes, T no) {
+  if constexpr (kVector<Flag>)
+    return select(condition, yes(), no);
+  else
+    return __builtin_expect(condition, 0) ? yes() : no;
+}
+
+JAXQ_INLINE f64 maximum(f64 a, f64 b) { return __builtin_expect(a == a, 1) ? larger(a, b) : a; }  // NaN is rare
+
+#if defined(__AVX__) && JAXQ_LANES == 4
+JAXQ_INLINE f64s larger(f64s a, f64s b) { return __builtin_ia32_maxpd256(a, b); }
+#if defined(__AVX512VL__) && !defined(__clang__)  // which finds the masked instruction by itself
+JAXQ_INLINE f64s maximum(f64s a, f64s b) {
+  return __builtin_ia32_maxpd256_mask(a, b, a, __builtin_ia32_cmppd256_mask(a, a, 0, -1));
+}
+#endif
+#elif defined(__SSE2__) && JAXQ_LANES == 2
+JAXQ_INLINE f64s larger(f64s a, f64s b) { return __builtin_ia32_maxpd(a, b); }
+#endif
+
+#if defined(__AVX2__) && JAXQ_LANES == 1
+#define JAXQ_ROWS_AT_ONCE
+typedef f64 Row __attribute__((vector_size(32), aligned(8), may_alias));
+typedef i64 RowFlags __attribute__((vector_size(32)));
+
+// Every bit set is a NaN, so NaN wins without a branch.
+JAXQ_INLINE Row larger_of_each(Row a, Row b) {
+  constexpr int kUnordered = 3;
+  return Row(RowFlags(__builtin_ia32_maxpd256(a, b)) | RowFlags(__builtin_ia32_cmppd256(a, b, kUnordered)));
+}
+
+JAXQ_INLINE Row largest_everywhere(Row row) {
+  const Row halves = larger_of_each(row, Row{row[1], row[0], row[3], row[2]});
+  return larger_of_each(halves, Row{halves[2], halves[3], halves[0], halves[1]});
+}
+
+JAXQ_INLINE f64 row_maximum(const f64* table, i64 first) { return largest_everywhere(*reinterpret_cast<const Row*>(table + first))[0]; }
+
+JAXQ_INLINE i64 greedy_mask(const f64* table, i64 first) {
+  constexpr int kNotLess = 5;
+  const Row row = *reinterpret_cast<const Row*>(table + first);
+  return __builtin_ia32_movmskpd256(__builtin_ia32_cmppd256(row, largest_everywhere(row), kNotLess));
+}
+#endif
+
+// Tables lie [entry][lane]. They are copied in and out, as XLA does not promise a vector's alignment.
+template <class Vector>
+using Table = Vector*;
+
+template <class T>
+JAXQ_INLINE T load(const T* array, i64 offset) {
+  if constexpr (!kVector<T>) return array[offset];
+  T value;
+  __builtin_memcpy(&value, static_cast<const void*>(array + offset), sizeof value);
+  return value;
+}
+
+template <class T>
+JAXQ_INLINE void store(T* array, i64 offset, T value) {
+  if constexpr (kVector<T>)
+    __builtin_memcpy(static_cast<void*>(array + offset), &value, sizeof value);
+  else
+    array[offset] = value;
+}
+
+#if JAXQ_LANES > 1
+// Each lane has an offset of its own, as after an argmax.
+template <class T>
+JAXQ_INLINE auto load(const T* array, i64s offset) {
+  if constexpr (kVector<T>) {
+    T values{};
+#pragma GCC unroll 8
+    for (int lane = 0; lane < JAXQ_LANES; lane++) values[lane] = load(array, offset[lane])[lane];
+    return values;
+  } else {
+    auto values = spread(T{});
+#pragma GCC unroll 8
+    for (int lane = 0; lane < JAXQ_LANES; lane++) values[lane] = spread(array[offset[lane]])[0];
+    return values;
+  }
+}
+
+template <class Vector>
+JAXQ_INLINE void store(Vector* array, i64s offset, Vector values) {
+#pragma GCC unroll 8
+  for (int lane = 0; lane < JAXQ_LANES; lane++) {
+    const auto value = values[lane];
+    __builtin_memcpy(reinterpret_cast<char*>(array + offset[lane]) + lane * sizeof value, &value, sizeof value);
+  }
+}
+#endif
+
+}  // namespace jaxq

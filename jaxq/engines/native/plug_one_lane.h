@@ -1,0 +1,56 @@
+// A plug's operations on CUDA, where a thread has one stepsize.
+#pragma once
+
+namespace jaxq {
+
+using i32s = i32;
+using i64s = i64;
+using u32s = u32;
+using u64s = u64;
+using f32s = f32;
+using f64s = f64;
+using flags = flag;
+
+constexpr int kAhead = 1;
+constexpr int kWarp = 32;
+
+template <class T>
+JAXQ_INLINE T spread(T value) { return value; }
+
+template <class To, class From>
+JAXQ_INLINE To convert(From value) { return To(value); }
+
+template <class T>
+JAXQ_INLINE T select(flag condition, T yes, T no) { return condition ? yes : no; }
+
+template <class Function, class T>
+JAXQ_INLINE T rarely(flag condition, Function yes, T no) { return condition ? yes() : no; }
+
+template <class T>
+JAXQ_INLINE flag equal(T a, T b) { return a == b; }
+
+template <class T>
+JAXQ_INLINE flag less(T a, T b) { return a < b; }
+
+template <class T>
+JAXQ_INLINE flag at_most(T a, T b) { return a <= b; }
+
+template <class T>
+JAXQ_INLINE T load(const T* array, i64 offset) { return array[offset]; }
+
+template <class T>
+JAXQ_INLINE void store(T* array, i64 offset, T value) { array[offset] = value; }
+
+// Tables lie [entry][thread]. A warp then reads one entry in one piece, and each thread keeps to its own banks.
+template <class T>
+struct Table {
+  T* first;
+};
+
+template <class T>
+JAXQ_INLINE T load(Table<T> table, i64 offset) { return table.first[offset * kWarp]; }
+
+template <class T>
+JAXQ_INLINE void store(Table<T> table, i64 offset, T value) { table.first[offset * kWarp] = value; }
+
+}  // namespace jaxq

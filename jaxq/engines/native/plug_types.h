@@ -1,0 +1,120 @@
+// The types and operations that a plug's text uses, on the CPU and on CUDA. jaxq/engines/compiler writes that text.
+//
+// A type that ends in "s", such as f64s, holds one number for each of JAXQ_LANES stepsizes. That is one on CUDA, and
+// wherever each stepsize has a trajectory of its own.
+// The plug defines JAXQ_TABLES, JAXQ_SHARED, JAXQ_STREAMS and JAXQ_AHEAD, which list its arrays, and two functions:
+//   draw_ahead   finds what depends on the clock alone, such as a rule's random bits, for entry k of an Ahead
+//   learn        takes one step in place, for each run that it has Inputs of
+#pragma once
+
+#include "stream.h"
+
+namespace jaxq {
+
+using i32 = int;
+using i64 = long long;
+using f32 = float;
+using f64 = double;
+using flag = bool;
+
+#ifdef __CUDACC__
+#define JAXQ_COPY memcpy
+#define JAXQ_LOOP _Pragma("unroll 4")  // left alone, NVRTC unrolls long loops whole and takes many seconds
+#define JAXQ_LARGE
+#else
+#define JAXQ_COPY __builtin_memcpy
+#define JAXQ_LOOP
+#define JAXQ_LARGE static thread_local
+#endif
+
+template <class To, class From>
+JAXQ_INLINE To bits_as(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  JAXQ_COPY(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T>
+JAXQ_INLINE T larger(T a, T b) { return a > b ? a : b; }  // gives `b` if either is NaN
+
+template <class T>
+JAXQ_INLINE T smaller(T a, T b) { return a < b ? a : b; }
+
+JAXQ_INLINE flag is_false(flag value) { return !value; }
+
+}  // namespace jaxq
+
+#ifdef JAXQ_WARPS
+#include "plug_one_lane.h"
+#else
+#include "plug_lanes.h"
+#endif
+#include "plug_math.h"
+
+namespace jaxq {
+
+template <class T>
+JAXQ_INLINE T maximum(T a, T b) { return select(equal(a, a), larger(a, b), a); }  // NaN wins
+
+template <class T>
+JAXQ_INLINE T minimum(T a, T b) { return select(equal(a, a), smaller(a, b), a); }
+
+#ifndef JAXQ_ROWS_AT_ONCE
+template <class Array, class Offset>
+JAXQ_INLINE f64s row_maximum(Array table, Offset first) {
+  return maximum(maximum(load(table, first), load(table, first + 1)), maximum(load(table, first + 2), load(table, first + 3)));
+}
+
+template <class Array>
+JAXQ_INLINE i64s greedy_mask(Array table, i64s first) {
+  const f64s largest = row_maximum(table, first);
+  i64s mask{};
+  for (int i = 0; i < 4; i++) mask |= select(less(load(table, first + i), largest), i64s{}, spread(i64{1} << i));
+  return mask;
+}
+#endif
+
+// An array that all runs read. A single number is held by value, so that it can stay in a register.
+template <class T, bool kSingle>
+struct Shared {
+  const T* values;
+  T first;
+};
+
+template <bool kSingle, class T>
+JAXQ_INLINE Shared<T, kSingle> shared_at(const T* values) { return {values, kSingle ? *values : T{}}; }
+
+template <class T, bool kSingle, class Offset>
+JAXQ_INLINE auto load(Shared<T, kSingle> array, Offset offset) {
+  if constexpr (kSingle)
+    return array.first;
+  else
+    return load(array.values, offset);
+}
+
+struct Inputs {
+#define JAXQ_FIELD(k, type, size) Table<type> table##k;
+  JAXQ_TABLES(JAXQ_FIELD)
+#undef JAXQ_FIELD
+#define JAXQ_FIELD(k, type, single) Shared<type, single> shared##k;
+  JAXQ_SHARED(JAXQ_FIELD)
+#undef JAXQ_FIELD
+  f64s settings[JAXQ_SETTINGS];
+};
+
+struct Now {
+  u32 seed_low, seed_high, run;
+  i64 step;
+};
+
+struct Ahead {
+#define JAXQ_FIELD(stream) u32 bits##stream[4 * kAhead];  // a block of the stream for each step
+  JAXQ_STREAMS(JAXQ_FIELD)
+#undef JAXQ_FIELD
+#define JAXQ_FIELD(k, type) type drawn##k[kAhead];
+  JAXQ_AHEAD(JAXQ_FIELD)
+#undef JAXQ_FIELD
+};
+
+}  // namespace jaxq

@@ -1,0 +1,159 @@
+"""`evaluate`: what a policy is worth, from a log."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..common.messages import counted, some
+from ..problems import checks
+from ..problems.log import Log
+from .clustered import Floats, Rows
+from .dependence import dependence, variance_inflation
+from .influence import Influence
+from .policies import policy_for
+from .policy_model import PolicyModel
+from .reasons import TEXT, Reason
+from .tables import checked_level
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """A policy's value from the episodes' starts, or its gain over another's.
+
+    Attributes:
+        estimate, lower, upper: The estimate and its interval. The bounds are NaN where the data allow none.
+        reason: Why the interval should not be trusted, or "" if it is `reliable`.
+        level: The chance that the interval covers.
+        outside: The share of the policy's discounted steps that are taken where the log has no row.
+        notes: Where the policy leaves the data, and anything else that was assumed.
+    """
+
+    estimate: float
+    lower: float
+    upper: float
+    reason: str
+    level: float
+    outside: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def reliable(self) -> bool:
+        """Whether nothing in the log speaks against the interval."""
+        return not self.reason
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary(), *self.notes])
+
+    def summary(self) -> str:
+        """The numbers in one line."""
+        interval = f"{100 * self.level:g}% interval {self.lower:.5g} to {self.upper:.5g}"
+        numbers = f"{self.estimate:.5g} ({'no interval' if np.isnan(self.lower) else interval})"
+        return numbers if self.reliable else f"{numbers}, not reliable: {self.reason}"
+
+
+def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start: Any = None) -> Evaluation:
+    """The value of a policy from the starts of a log's episodes, with an interval.
+
+    The estimate is d₀ᵀ(I − γP̂)⁻¹r̂ in the log's empirical MDP. To first order its error is a sum over the rows, of
+    w(s, a)·δ: the TD error, times how much more often the policy is at that pair than the log is. Those terms are
+    summed within each unit, or each episode if the log has no units, so rows of one unit may depend on each other.
+    It warns if the log names no units and its episodes depend on each other.
+
+    Where the policy takes an action that the log never shows, the logged behaviour stands in, and the result says so.
+    The policy must not have been chosen on this log, or its value is optimistic: `recommend` sees to that.
+
+    Args:
+        log: Its states must hold all that drove both the action and the outcome.
+        policy: None for the logged policy; (state, action) probabilities, as a labelled table or an array in the
+            order of `log.states` and `log.actions`; {state: action}; or one action for every state. In a state
+            that it leaves out, it acts as logged.
+        gamma: The discount, from 0 to 1. 1 is for episodes that end.
+        level: The chance that the interval covers.
+        start: A state or {state: probability}, in place of the log's own starts.
+
+    >>> import jaxq, pandas as pd
+    >>> rows = pd.DataFrame({"s": "lead", "a": ["call", "mail"] * 200, "r": [5, 1, 3, 2] * 100, "sp": "end", "done": 1})
+    >>> jaxq.evaluate(jaxq.read_log(rows), {"lead": "call"}, gamma=1)
+    4 (95% interval 3.857 to 4.143)
+    """
+    gamma, level = checked_arguments("evaluate", log, gamma), checked_level(level)
+    given, rows = policy_for(log, policy), Rows.of(log, start)
+    n_actions = len(given.actions)  # more than the log's, if the policy has actions of its own
+    rows = replace(rows, pair=rows.pair + rows.state * (n_actions - log.shape[1]), shape=given.probabilities.shape)
+    model = PolicyModel(rows, given.probabilities, gamma)
+    found = doubted(evaluation_of(model, level, log.states, given.actions), warn_of_dependence(log, rows, model))
+    return replace(found, notes=(*found.notes, *given.notes, *notes_on_starts(log, rows, start)))
+
+
+def checked_arguments(function: str, log: Log, gamma: float) -> float:
+    """The discount, if the log has values under it."""
+    if not isinstance(log, Log):
+        raise TypeError(f"{function} takes a Log, not {type(log).__name__}. Get one from jaxq.read_log.")
+    gamma = checks.discount(gamma)
+    checks.squarable(log.reward)
+    if gamma == 1 and not log.terminated.any():
+        raise ValueError(
+            "With gamma = 1 episodes must end, and no row of this log is terminated. "
+            "Use gamma below 1, or name the states that end an episode with terminal=."
+        )
+    return gamma
+
+
+def evaluation_of(model: PolicyModel, level: float, states: pd.Index, actions: pd.Index) -> Evaluation:
+    """The value of the model's policy, with where it leaves the data."""
+    value = Influence.of_value(model)
+    pairs, unknown, steps = value.unseen_pairs, value.unknown_states, model.occupancy.sum()
+    notes = []
+    if pairs.any():
+        named = (checks.pair_name(pair, states, actions) for pair in largest(pairs.ravel()))
+        notes.append(
+            f"{100 * pairs.sum() / steps:.3g}% of the policy's steps take an action that the log never shows "
+            f"in that state, in {counted(np.count_nonzero(pairs), 'pair')}: {some(f'({name})' for name in named)}. "
+            "The logged behaviour stands in there."
+        )
+    if unknown.any():
+        notes.append(
+            f"{100 * unknown.sum() / steps:.3g}% of the policy's steps are in a state whose future the log does "
+            f"not show: {some(states[largest(unknown)])}. An average state stands in there."
+        )
+    bounds = value.bounds(level)
+    return Evaluation(*bounds, level=level, outside=float((pairs.sum() + unknown.sum()) / steps), notes=tuple(notes))
+
+
+def warn_of_dependence(log: Log, rows: Rows, model: PolicyModel) -> list[str]:
+    """The warning that was given, if the log names no units and its clusters are not independent."""
+    if log.unit is not None or log.weight is not None:
+        return []
+    target = rows.reward + model.gamma * model.v[rows.successor] * ~rows.terminated
+    cautions = dependence(variance_inflation(target, rows.pair, rows.state, rows.successor, rows.cluster))
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=3)
+    return cautions
+
+
+def doubted(found: Evaluation, cautions: list[str]) -> Evaluation:
+    """The evaluation, marked not reliable if there is a warning of dependence."""
+    if not cautions:
+        return found
+    return replace(found, reason=found.reason or TEXT[Reason.DEPENDENT], notes=(*found.notes, *cautions))
+
+
+def largest(values: Floats) -> np.ndarray:
+    """The places of the positive values, largest first."""
+    places = np.flatnonzero(values > 0)
+    return places[np.argsort(-values[places], kind="stable")]
+
+
+def notes_on_starts(log: Log, rows: Rows, start: Any) -> tuple[str, ...]:
+    """A row that does not carry on from the one before counts as a start, which is wrong if the rows were shuffled."""
+    follows_an_ending = np.append(True, (log.terminated | log.truncated)[:-1])
+    marked = follows_an_ending.sum() + (0 if log.unit is None else len(rows.copies) - 1)
+    if start is not None or rows.first.sum() <= marked:
+        return ()
+    return (
+        "Some rows do not carry on from the row before, and each of those counts as the start of an episode. "
+        "If the rows are not in order, give the starting state with start=.",
+    )

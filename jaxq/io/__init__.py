@@ -1,0 +1,1 @@
+"""Reading and writing files: tables of models and logs, result files and checkpoints."""

@@ -1,0 +1,104 @@
+"""A table whose columns are named by role, and the limits on its size."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from .columns import Roles, simplified
+
+MAX_BYTES, MAX_ROWS = 2**31, 5 * 10**7
+HEADER_WITHIN = 50
+ROW_NAMES = ("", "unnamed:0", "indexlevel0")  # the headings under which pandas and R save row numbers
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns that have a role, without blank rows.
+
+    Attributes:
+        cells: A column for each role. The index is the row number that the user sees: a file's first line is 1.
+        headings: The user's name for each role's column.
+        guessed: The roles that only a likely name gave to their columns.
+        unused: The headings of the columns that have no role.
+        name: What messages call the table.
+        separator: Of a CSV file.
+    """
+
+    cells: pd.DataFrame
+    headings: dict[str, Any]
+    guessed: frozenset[str]
+    unused: list[Any]
+    name: str
+    separator: str | None = None
+
+    def parts(self, role: str) -> list[str]:
+        """The columns that play this role together."""
+        return [part for part in self.cells if part.split()[0] == role]
+
+    def take(self, rows: NDArray) -> "Table":
+        return self if rows.dtype == bool and rows.all() else replace(self, cells=self.cells.iloc[rows])
+
+    def refuse(self, role: str, position: int, remedy: str) -> NoReturn:
+        """Raise an error that quotes one cell, and says where it is."""
+        cell = self.cells[role].iloc[position]
+        content = "is empty" if pd.isna(cell) is True or not str(cell).strip() else f"holds {str(cell)[:60]!r}"
+        if content == "is empty" and self.cells[role].dtype.kind == "f":
+            content += " or NaN"
+        raise ValueError(
+            f"{self.name}, row {self.cells.index[position]}, column {self.headings[role]!r} {content}. {remedy}"
+        )
+
+    def refuse_any(self, role: str, faulty: ArrayLike, remedy: str) -> None:
+        """Refuse the first row that is `faulty`, if there is one."""
+        if np.any(faulty):
+            self.refuse(role, int(np.argmax(faulty)), remedy)
+
+    def optional(self, role: str, read: Callable[["Table", str], T]) -> T | None:
+        """`read(self, role)`, or None if no column has the role. A guess that the cells belie is given up, aloud."""
+        if role not in self.cells:
+            return None
+        try:
+            return read(self, role)
+        except ValueError as error:
+            if role not in self.guessed:
+                raise
+            warnings.warn(f"The column {self.headings[role]!r} is not used as the {role}: {error}", stacklevel=4)
+            return None
+
+
+def within_limit(size: int, limit: int, *, unit: str, name: str) -> None:
+    if size > limit:
+        raise ValueError(f"{name} has {size:,} {unit} or more, past the limit of {limit:,}. Use a part of it.")
+
+
+def within_row_limit(rows: int, name: str) -> None:
+    within_limit(rows, MAX_ROWS, unit="rows", name=name)
+
+
+def from_frame(
+    frame: pd.DataFrame, header: Sequence[Any], roles: Roles, *, name: str, separator: str | None = None
+) -> Table:
+    """`frame` numbers its columns by their positions in `header`. It may lack those with a heading but no role."""
+    within_row_limit(len(frame), name)
+    places = roles.places(header, name)
+    headings = {role: header[place] for role, place in places.items()}
+    guessed = frozenset(role for role in places if roles.is_guess(role, headings[role]))
+    cells = frame[list(places.values())].set_axis(list(places), axis=1)
+    if cells["state"].hasnans:
+        cells = cells.dropna(how="all", subset=[role for role in places if role not in guessed])
+    if cells.empty:
+        raise ValueError(f"{name} has a header but no rows.")
+    unused = [
+        heading or f"number {place + 1}" if isinstance(heading, str) else heading
+        for place, heading in enumerate(header)
+        if place not in places.values()
+        and not (simplified(heading) in ROW_NAMES and (place == 0 or heading or not frame[place].notna().any()))
+    ]
+    return Table(cells, headings, guessed, unused, name, separator)

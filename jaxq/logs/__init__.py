@@ -1,1 +1,0 @@
-"""Logs of transitions: the Log type and its readers."""

@@ -1,0 +1,76 @@
+"""Choosing what a plot shows: its results, their stepsizes and the values of swept parameters."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..common.messages import counted
+from ..inference.pairing import Named, Results, is_several, named, warn_unless_paired
+from ..inference.variants import Where, narrowed, parameters
+from ..simulation.result import Result, study_of
+
+Source: TypeAlias = Results | pd.DataFrame
+
+
+def warn_of_divergence(result: Result, where: Where) -> None:
+    """Runs that diverged hold NaN, which means and quantiles skip."""
+    lost = narrowed(result.diverged, where)
+    lost = lost.sel(statistic="mean") if "statistic" in lost.dims else lost
+    if lost.values.any():
+        count = counted(int(lost.values.reshape(len(lost), -1).any(1).sum()), "run") if "run" in lost.dims else "Runs"
+        warnings.warn(
+            f"{count} diverged under {study_of(result, 'A plot').rule.name}. The plot leaves a run out where it has "
+            "diverged, so it shows the others alone. result.diverged marks them.",
+            stacklevel=5,
+        )
+
+
+def recorded(result: Result, name: str, where: Where) -> xr.DataArray:
+    """A record, `narrowed`, with a warning if runs diverged."""
+    values = narrowed(getattr(result, name), where)
+    warn_of_divergence(result, where)
+    return values
+
+
+def mean_table(result: Result, where: Where) -> xr.DataArray:
+    """The mean over runs of the tail average, or else of the last iterate."""
+    table = recorded(result, "tail_average" if "tail_average" in result.data else "last", where)
+    return table.mean("run") if "run" in table.dims else table.sel(statistic="mean", drop=True)
+
+
+def stacked(results: Results, where: Where, table: Callable[[Named], pd.DataFrame]) -> pd.DataFrame:
+    """The `table` of one result, or those of several, one under another, with their names in the column "result"."""
+    everyone = named(results, where)
+    if not is_several(results):
+        return table(everyone[0])
+    warn_unless_paired(everyone, everyone[0])
+    return pd.concat([table(one).assign(result=one.name) for one in everyone], ignore_index=True)
+
+
+def table_of(source: Source, make: Callable[..., pd.DataFrame], where: Where, **options: Any) -> pd.DataFrame:
+    """The table that `make` gives for results, or the table that was given in their place.
+
+    Options that are None take `make`'s defaults.
+    """
+    given = {name: value for name, value in options.items() if value is not None} | dict(where)
+    if not isinstance(source, pd.DataFrame):
+        return make(source, **given)
+    if refused := set(given) - {"target", "against"}:  # a table accepts these two, and has no use for them
+        raise ValueError(
+            f"A table is drawn whole. Pass {min(refused)}= to plots.numbers.{make.__name__}, which makes it."
+        )
+    return source
+
+
+def one_column(array: xr.DataArray, where: Where) -> dict[str, Any]:
+    """One stepsize and one value of each parameter: those in `where`, or else the first."""
+    chosen = {}
+    for name in ("stepsize", *parameters(array)):
+        if np.array(wanted := where.get(name), object).size > 1:
+            raise ValueError(f"This plot shows one {name}, and was given {wanted!r}. Choose one.")
+        chosen[name] = array.indexes[name][0] if wanted is None else wanted
+    return chosen

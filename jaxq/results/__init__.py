@@ -1,1 +1,0 @@
-"""Results, and the files that they are stored in."""

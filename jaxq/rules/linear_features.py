@@ -1,0 +1,66 @@
+"""Q-learning with linear features."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import ArrayLike
+
+from .. import theory
+from ..core.indexing import take
+from ..core.rule import Limit, Rule, Traits, as_features, built_in, unchanged
+from ..core.transition import Transition
+from ..problems.mdp import MDP
+
+NAME = "linear Q-learning"
+
+
+@dataclass(frozen=True, eq=False)
+class LinearQ:
+    features: Any
+
+    def direction(self, theta: Array, t: Transition) -> Array:
+        phi = take(self.features, (t.state, t.action))
+        best = jnp.where(t.next_available, (take(self.features, t.next_state) * theta).sum(1), -jnp.inf).max()
+        return (t.reward - (phi * theta).sum() + t.discount * best) * phi
+
+    def __call__(self, theta: Array, t: Transition, alpha: Array) -> Array:
+        return theta + alpha * self.direction(theta, t)
+
+    def fixed_point(self, mdp: MDP, behaviour: Any) -> Any:
+        return theory.linear_fixed_point(mdp, self.features, behaviour)
+
+
+def linear(features: ArrayLike, optimiser: Any = None) -> Rule:
+    """Linear Q-learning (Zhang and Xie, eq. 37): θ += α·(r + γ·max φ(s′, ·)ᵀθ − φ(s, a)ᵀθ)·φ(s, a).
+
+    Args:
+        features: φ, as (state, action, feature).
+        optimiser: An Optax optimiser. It is given the semi-gradient, and α multiplies its update: `optax.sgd(1.0)` is
+            the plain rule, and `optax.adam(1.0)` is Adam at learning rate α. An optimiser can move the limit away
+            from θ*, so the rule then declares none.
+
+    >>> import jaxq
+    >>> mdp = jaxq.envs.random_mdp()
+    >>> rule = jaxq.rules.linear(jaxq.envs.random_features(mdp, d=10))
+    >>> dict(jaxq.simulate(mdp, [0.1, 0.2], steps=1000, rule=rule).tail_average.sizes)
+    {'run': 1, 'stepsize': 2, 'feature': 10}
+    """
+    plain = LinearQ(as_features(features))
+    if optimiser is None:
+        limit = Limit(plain.fixed_point, closed_form=True, weighs_visits=True)
+        rule = Rule(unchanged, plain, dims=("feature",), name=NAME, features=plain.features)
+        return built_in(rule, Traits(limit, constructor="linear"))
+    if not hasattr(optimiser, "update"):
+        raise TypeError(f"optimiser is {optimiser!r}. Give an Optax optimiser, such as optax.adam(1.0).")
+
+    def init(theta: Array) -> tuple[Array, Any]:
+        return theta, optimiser.init(theta)
+
+    def update(state: tuple[Array, Any], t: Transition, alpha: Array) -> tuple[Array, Any]:
+        theta, memory = state
+        change, memory = optimiser.update(-plain.direction(theta, t), memory, theta)
+        return theta + alpha * change, memory
+
+    return Rule(init, update, dims=("feature",), name=f"{NAME} with an optimiser", features=plain.features)

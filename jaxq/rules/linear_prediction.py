@@ -1,0 +1,179 @@
+"""Linear TD and TDC, which learn a policy's value from features of the states, on or off that policy."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from .. import theory
+from ..core.indexing import take
+from ..core.rule import Limit, Rule, unchanged
+from ..core.transition import Transition
+from ..problems import checks
+from ..problems.behaviour import SUM_TOLERANCE
+from ..problems.mdp import MDP
+from .declaring import POSITIVE, with_traits
+
+Floats = NDArray[np.float64]
+
+
+class Sample(NamedTuple):
+    phi: Array
+    next_phi: Array  # discounted
+    ratio: Array | float
+    error: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Features (state, feature) and, off policy, the two policies as (state, action)."""
+
+    features: Floats
+    target: Floats | None
+    behaviour: Floats | None
+
+    @property
+    def ratios(self) -> Floats | None:
+        if self.target is None or self.behaviour is None:
+            return None
+        return np.divide(self.target, self.behaviour, out=np.zeros_like(self.target), where=self.behaviour > 0)
+
+    def sample(self, theta: Array, t: Transition) -> Sample:
+        phi, next_phi = take(self.features, t.state), t.discount * take(self.features, t.next_state)
+        ratio = 1.0 if self.ratios is None else take(self.ratios, (t.state, t.action))
+        return Sample(phi, next_phi, ratio, error=t.reward + ((next_phi - phi) * theta).sum())
+
+    def td(self, theta: Array, t: Transition, alpha: Array) -> Array:
+        phi, _, ratio, error = self.sample(theta, t)
+        return theta + alpha * ratio * error * phi
+
+    def tdc(self, state: tuple[Array, Array], t: Transition, alpha: Array, eta: Array) -> tuple[Array, Array]:
+        theta, w = state
+        phi, next_phi, ratio, error = self.sample(theta, t)
+        expected_error = (phi * w).sum()
+        return (
+            theta + alpha * ratio * (error * phi - expected_error * next_phi),
+            w + eta * alpha * (ratio * error - expected_error) * phi,
+        )
+
+    def fixed_point(self, mdp: MDP, behaviour: Any) -> Floats:
+        """The θ that makes the mean of ρ·δ·φ zero. A feature that is zero wherever the walk goes gets weight 0."""
+        pairs = theory.stationary_distribution(mdp, behaviour).fillna(0).values
+        mass = (pairs if self.ratios is None else pairs * self.ratios).ravel()[mdp.pair] * mdp.probability
+        state = mdp.pair // mdp.n_actions
+        visits, rewards = (np.bincount(state, weights, mdp.n_states) for weights in (mass, mass * mdp.reward))
+        moves = sparse.csr_array((mdp.gamma * mass * ~mdp.terminated, (state, mdp.successor)), (mdp.n_states,) * 2)
+        used = self.features[visits > 0].any(0)
+        phi, theta = self.features[:, used], np.zeros(self.features.shape[1])
+        theta[used], _, rank, _ = np.linalg.lstsq(phi.T @ (visits[:, None] * phi - moves @ phi), phi.T @ rewards)
+        if rank < used.sum():
+            raise ValueError(
+                f"The TD fixed point is not unique: its {used.sum()} equations have rank {rank}. Drop the features "
+                "that are combinations of others, or pass target= to say what errors are measured from."
+            )
+        return theta
+
+    def declared(self, constructor: str, init: Any, update: Any, *, name: str, **params: float) -> Rule:
+        n_actions = 1 if self.target is None else self.target.shape[1]  # 1 fits any number of actions
+        by_pair = np.repeat(self.features[:, None], n_actions, axis=1)
+        rule = Rule(init, update, dims=("feature",), name=name, features=by_pair, params=params)
+        policies = {"target": self.target, "behaviour": self.behaviour}
+        arguments = {name: policy.tolist() for name, policy in policies.items() if policy is not None}
+        limit = Limit(self.fixed_point, weighs_visits=True)
+        ranges = dict.fromkeys(params, POSITIVE)
+        return with_traits(rule, limit, constructor, ranges=ranges, arguments=arguments, behaviour=self.behaviour)
+
+
+def prediction(features: ArrayLike, target: ArrayLike | None, behaviour: ArrayLike | None) -> Prediction:
+    phi = state_features(features)
+    if target is None and behaviour is None:
+        return Prediction(phi, None, None)
+    if target is None or behaviour is None:
+        raise ValueError("Off-policy learning weighs each step by target / behaviour. Give both policies, or neither.")
+    wanted, taken = action_chances(target, "target", len(phi)), action_chances(behaviour, "behaviour", len(phi))
+    if wanted.shape != taken.shape:
+        raise ValueError(f"target has {wanted.shape[1]} actions and behaviour has {taken.shape[1]}. Give the same.")
+    if (uncovered := (wanted > 0) & (taken == 0)).any():
+        state, action = np.argwhere(uncovered)[0]
+        raise ValueError(
+            f"target takes action {action} at state {state}, and behaviour never does. Give behaviour a positive "
+            "probability wherever target has one."
+        )
+    return Prediction(phi, wanted, taken)
+
+
+def state_features(given: ArrayLike) -> Floats:
+    features = checks.numbers(given, "features")
+    if features.ndim == 3 and features.size and (features == features[:, :1]).all():  # as `Rule.features` has them
+        features = features[:, 0]
+    if features.ndim != 2 or not features.size:
+        raise ValueError(
+            f"features has shape {features.shape}. Give (state, feature). For features that depend on the action, "
+            "use jaxq.rules.linear."
+        )
+    if not np.isfinite(features).all():
+        state, feature = np.argwhere(~np.isfinite(features))[0]
+        raise ValueError(f"features[{state}, {feature}] is not finite. Use 0 where a state has no value.")
+    return checks.read_only(np.array(features))
+
+
+def action_chances(given: ArrayLike, name: str, n_states: int) -> Floats:
+    policy = checks.numbers(given, name)
+    if not policy.ndim or policy.shape[:-1] not in ((), (1,), (n_states,)):
+        raise ValueError(
+            f"{name} has shape {policy.shape}. Give action probabilities for each of the {n_states} states, or one "
+            "row for all."
+        )
+    table = np.array(np.broadcast_to(policy, (n_states, policy.shape[-1])))
+    if not (valid := (table >= 0).all(1) & (np.abs(table.sum(1) - 1) <= SUM_TOLERANCE)).all():
+        state = valid.argmin()
+        raise ValueError(f"{name} is {table[state].tolist()} at state {state}. Give probabilities that sum to 1.")
+    return checks.read_only(table)
+
+
+def with_second_weights(theta: Array) -> tuple[Array, Array]:
+    return theta, jnp.zeros_like(theta)
+
+
+def linear_td(features: ArrayLike, *, target: ArrayLike | None = None, behaviour: ArrayLike | None = None) -> Rule:
+    """Linear TD(0) (Sutton, 1988): θ += α·ρ·δ·φ(s), where δ = r + γ·φ(s′)ᵀθ − φ(s)ᵀθ.
+
+    By default ρ = 1, and it learns the value of the behaviour. Off policy, ρ = target(a|s) / behaviour(a|s), and it
+    can diverge, as on `jaxq.envs.baird`.
+
+    Args:
+        features: φ, as (state, feature).
+        target: The policy whose value is wanted: action probabilities, (state, action) or (action,).
+        behaviour: The policy that makes the data. Give `simulate` the same.
+
+    >>> import jaxq
+    >>> rule = jaxq.rules.linear_td([[1, state] for state in range(7)])
+    >>> result = jaxq.simulate(jaxq.envs.random_walk(), 0.002, steps=10**5, runs=10, rule=rule)
+    >>> round(6 * result.tail_average.mean("run").sel(feature=1).item(), 1)  # each state is worth 1/6 more
+    1.0
+    """
+    task = prediction(features, target, behaviour)
+    return task.declared("linear_td", unchanged, task.td, name="linear TD")
+
+
+def tdc(
+    features: ArrayLike, *, target: ArrayLike | None = None, behaviour: ArrayLike | None = None, eta: float = 10
+) -> Rule:
+    """TD with gradient correction (Sutton et al., 2009), which has linear TD's fixed point and is stable off policy.
+
+    θ += α·ρ·(δ·φ(s) − γ·φ(s′)·φ(s)ᵀw) and w += η·α·(ρ·δ − φ(s)ᵀw)·φ(s). The state is (θ, w), and w starts at 0.
+    `eta`, the ratio of the two stepsizes, can be swept. The rest is as in `linear_td`.
+
+    >>> import jaxq
+    >>> star = jaxq.envs.baird_setup()
+    >>> rule = jaxq.rules.tdc(star.features, target=star.target, behaviour=star.behaviour)
+    >>> result = jaxq.simulate(jaxq.envs.baird(), 0.005, 1000, rule=rule, behaviour=star.behaviour, q0=star.theta0)
+    >>> bool(abs(result.last).max() < 20)
+    True
+    """
+    task = prediction(features, target, behaviour)
+    return task.declared("tdc", with_second_weights, task.tdc, name="TDC", eta=eta)

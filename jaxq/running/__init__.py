@@ -1,1 +1,0 @@
-"""Running a study: waves of runs, chunks of time, progress, interruption and checkpoints."""

@@ -1,0 +1,129 @@
+"""From a study to its result."""
+
+import os
+import warnings
+from contextlib import nullcontext
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from ..common.jax_settings import in_float64
+from ..common.messages import counted, some
+from ..core.walk import outcome_masses
+from ..engines.choice import choose_engine
+from ..engines.engine import Engine
+from ..problems.behaviour import reachable_pairs
+from ..problems.checks import pair_name
+from ..problems.mdp import MDP
+from . import hosts
+from .checkpoint import opened, stored_engine
+from .driver import Driver
+from .interrupts import Interrupted, UnusableStepsize, deferred_interrupt, deferred_termination
+from .precision import usable_precision, warn_of_stalls
+from .result import Result, diverged_columns, make_result, study_of
+from .study import Study
+from .waves import wave_size
+from .work import Work
+
+Place = str | os.PathLike[str] | None
+
+
+def execute(study: Study, name: str, *, progress: bool | None, checkpoint: Place, work: Work | None = None) -> Result:
+    """Finish `work`, or start afresh, on the engine of this name."""
+    study = usable_precision(study, name)
+    warn_of_unreached(study)
+    parts, host = hosts.shares(study), jax.process_index()
+    own = f"{checkpoint}.{host}" if checkpoint and jax.process_count() > 1 else checkpoint
+    with in_float64():
+        if len(parts) == 1 or (work is not None and study.reduce):
+            work, engine = finish(study, name, work or Work(), progress=progress, path=own)
+        else:
+            hosts.connect()
+            rows = parts[host]
+            share = Work(work.rows(rows), work.reached[rows]) if work and rows.start < work.begun else Work()
+            own_runs = replace(study, runs=study.runs[rows])
+            work, engine = finish(own_runs, name, share, progress=not host and progress, path=own)
+            work = hosts.gathered(work, parts)
+    result = make_result(study, work, engine)
+    warn_of_divergence(result)
+    warn_of_stalls(study)
+    return result
+
+
+def finish(study: Study, name: str, work: Work, *, progress: bool | None, path: Place) -> tuple[Work, Engine]:
+    if name == "auto" and stored_engine(path) == "scan":  # carry on as it began, so as to end on the same bits
+        name = "scan"
+    engine = choose_engine(study.task(), name)
+    size = wave_size(study, engine)
+    with (
+        opened(path, study, engine.name) as checkpoint,
+        deferred_interrupt() as stop,
+        deferred_termination(stop) if checkpoint else nullcontext(),
+    ):
+        stored = checkpoint and checkpoint.read()
+        if checkpoint and not stored:
+            checkpoint.write(work)  # a folder that cannot be written to should fail now, not later
+        work = stored or work
+        driver = Driver(study, engine, work, size=size, checkpoint=checkpoint, stop=stop)
+        finished = driver.run(progress)
+        if checkpoint:
+            checkpoint.save(work)
+    if finished and not stop.is_set():
+        return work, engine
+
+    def so_far() -> Result:
+        return make_result(*furthest(study, work), engine)
+
+    if driver.fault and not stop.is_set():
+        raise UnusableStepsize(f"{driver.fault.message} This exception's .result is the work up to there.", so_far())
+
+    def resume() -> Result:
+        with in_float64():
+            return make_result(study, *finish(study, name, work.copy(), progress=progress, path=path))
+
+    done = (work.folded + work.reached.sum(dtype=float) / study.steps) / len(study.runs)
+    again = f" The same call carries on from {path}." if path else ""
+    raise Interrupted(
+        f"Stopped at {done:.1%}. This exception's .result is the work so far, and its .resume() finishes it.{again}",
+        so_far,
+        resume,
+    )
+
+
+def furthest(study: Study, work: Work) -> tuple[Study, Work]:
+    """Unfinished work as a finished, smaller study: of the runs that got furthest."""
+    if work.folded:
+        return replace(study, runs=study.runs[: work.folded]), Work(folded=work.folded, totals=work.totals)
+    step = int(work.reached[0])
+    rows = slice(int(np.argmin(np.append(work.reached, -1) == step)))
+    study, work = replace(study, runs=study.runs[rows], steps=step), Work(work.rows(rows), work.reached[rows]).copy()
+    if study.reduce:
+        work.fold(study, step)
+    return study, work
+
+
+def warn_of_unreached(study: Study) -> None:
+    mdp = study.problem
+    if isinstance(mdp, MDP) and study.behaviour is not None and not study.synchronous:
+        reached = reachable_pairs(mdp, outcome_masses(mdp, study.behaviour) > 0)
+        unseen = np.flatnonzero(reachable_pairs(mdp, np.ones(len(mdp.pair), bool)) & ~reached)
+        if len(unseen):
+            names = some(f"({pair_name(pair, mdp.states, mdp.actions)})" for pair in unseen)
+            warnings.warn(
+                f"{counted(len(unseen), 'pair')} will go unseen, as the behaviour policy never reaches them: {names}. "
+                "They keep q0 while learning, and hold NaN in the result. result.unseen lists them.",
+                stacklevel=4,
+            )
+
+
+def warn_of_divergence(result: Result) -> None:
+    if lost := diverged_columns(result):
+        explores = study_of(result, "diverged").explores
+        warnings.warn(
+            f"Some runs diverged at stepsize {some(lost)}. result.diverged marks "
+            "them and their tables hold NaN; the others stand. Try a smaller stepsize."
+            + " A run also counts as diverged once its behaviour gives probabilities that are not valid."
+            * explores,
+            stacklevel=4,
+        )

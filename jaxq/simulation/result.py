@@ -1,0 +1,243 @@
+"""The Result type."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..common.memory import require_memory
+from ..common.messages import counted, some
+from ..common.writing import write_csv
+from ..core.rule import TABLE
+from ..engines.engine import Engine
+from ..problems.log import Log
+from ..problems.mdp import MDP
+from ..recorders import NAMED
+from . import storage
+from .readings import records
+from .run_numbers import as_array
+from .study import Study
+from .totals import STATISTICS, statistics
+from .visits import pair_visits
+from .work import Arrays, Work
+
+REMEDIES = {name: f'record=["{name}"]' for name in NAMED} | {"test_sum": 'test_function="sup_error"'}
+REMEDIES |= {f"{name}_at": f"{remedy} and at=[steps]" for name, remedy in REMEDIES.items()}
+REMEDIES |= dict.fromkeys(("episode_return", "episode_length"), "episodes=, the number to record")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What `simulate` or `replay` recorded, as labelled arrays along (run, stepsize, state, action).
+
+    Attributes:
+        last: q[steps].
+        tail_average: The mean of q[burn_in] … q[steps − 1].
+        partial_sum: The sum of q[0] … q[steps − 1].
+        test_sum: The sum of the test function over the same iterates, along (run, stepsize).
+        last_at, tail_average_at, partial_sum_at, test_sum_at: The same at each step k of `at`, along one more
+            dimension, "step". The tail average at k is the mean of q[k // 2] … q[k − 1].
+        episode_return, episode_length: Of each of the first `episodes`, along (run, stepsize, episode). The return is
+            not discounted. An episode that has not ended holds NaN.
+        <name>, <name>_at: Each function of your own in `record`.
+        diverged: Which (run, stepsize) ran away, at each value of any swept parameters. Their tables hold NaN.
+            Their episodes, and what was recorded at earlier steps, stay.
+        data: All of these as one Dataset.
+        engine: "scan" or "fused".
+        device: What it ran on, such as "cpu" or the name of a GPU.
+
+    Entries that cannot be visited hold NaN. With `reduce=True`, "statistic" (mean, std) takes the place of "run".
+    Each swept parameter is one more dimension, after "stepsize".
+
+    >>> import jaxq
+    >>> jaxq.simulate(jaxq.envs.gridworld_1x3(), [0.1, 0.2], steps=1000, runs=8, engine="scan")
+    Q-learning on Gridworld 1×3: 8 runs of 1,000 steps (burn-in 500), seed 0, scan engine
+      stepsizes: 0.1, 0.2
+      recorded: last, tail_average
+    """
+
+    data: xr.Dataset
+    engine: str
+    _study: Study
+    _work: Arrays
+    device: str
+
+    def __getattr__(self, name: str) -> xr.DataArray:
+        if "data" in vars(self) and name in self.data.data_vars:  # a copy has no attributes while it is being made
+            return self.data[name]
+        if name in REMEDIES:
+            raise AttributeError(f"{name} was not recorded. Run again with {REMEDIES[name]}.")
+        raise AttributeError(f"A Result has no {name!r}. It can record {', '.join(REMEDIES)}.")
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *map(str, self.data.data_vars)]
+
+    def __repr__(self) -> str:
+        study = self._study
+        lines = [
+            f"{study.rule.name} on {study.problem.name}: {counted(len(study.runs), 'run')} of "
+            f"{counted(self.steps, 'step')} (burn-in {self.burn_in:,}), seed {self.seed}, {self.engine} engine",
+            f"  stepsizes: {some(study.stepsizes.labels, 10)}",
+            *([f"  behaviour: {described_behaviour(study)}"] if study.explorer else []),
+            *([f"  time limit: {counted(study.time_limit, 'step')}"] if study.time_limit else []),
+            *(f"  {name}: {some(np.atleast_1d(values), 10)}" for name, values in study.params.items()),
+            f"  recorded: {', '.join(str(name) for name in self.data if name != 'diverged')}"
+            + (", as a mean and a standard deviation over runs" if study.reduce else ""),
+        ]
+        if lost := diverged_columns(self):
+            lines.append(f"  some runs diverged at: {some(lost, 10)}")
+        return "\n".join(lines)
+
+    @property
+    def mdp(self) -> MDP | None:
+        """The problem that was simulated."""
+        return self._study.problem if isinstance(self._study.problem, MDP) else None
+
+    @property
+    def log(self) -> Log | None:
+        """The log that was replayed."""
+        return self._study.problem if isinstance(self._study.problem, Log) else None
+
+    @property
+    def gamma(self) -> float:
+        return self._study.gamma
+
+    @property
+    def seed(self) -> int:
+        return self._study.seed
+
+    @property
+    def steps(self) -> int:
+        return self._study.steps
+
+    @property
+    def burn_in(self) -> int:
+        return self._study.burn_in
+
+    @cached_property
+    def visits(self) -> xr.DataArray:
+        """How often each run visited each pair, as (run, state, action). The stream is walked again to count.
+
+        With a behaviour that explores, a time limit or `record="visits"`, it has the dimensions of `last`.
+        """
+        study, problem = self._study, self._study.problem
+        if "visits" in self.data:
+            return self.data["visits"]
+        if study.acts_step_by_step:
+            if study.reduce:
+                raise ValueError('A reduced result keeps no runs to count. Add "visits" to record=.')
+            lead = {dim: self.data.indexes[dim] for dim in self.diverged.dims}
+            counts = self._work["visits"].reshape(*self.diverged.shape, -1, *problem.shape).sum(-3).astype(np.int64)
+            coords: dict[Any, Any] = lead | {"state": problem.states, "action": problem.actions}
+            return xr.DataArray(counts, coords, tuple(coords), "visits")
+        count = len(study.runs) * study.available.size
+        require_memory(24 * count, f"Counting the visits of {len(study.runs):,} runs", "Rerun some of them.")
+        coords = {"run": as_array(study.runs).astype(np.int64), "state": problem.states, "action": problem.actions}
+        return xr.DataArray(pair_visits(study), coords, tuple(coords), "visits")
+
+    @property
+    def unseen(self) -> xr.DataArray:
+        """The available pairs of non-terminal states that a run never visited, as a mask like `visits`."""
+        study = self._study
+        live = study.available & (True if self.mdp is None else ~self.mdp.terminal[:, None])
+        out_of_reach = study.rule.dims == TABLE and ~study.learned  # recorded visits hold NaN there
+        return (((self.visits == 0) | out_of_reach) & live).rename("unseen")
+
+    def to_dataframe(self, at: bool = False, *, episodes: bool = False) -> pd.DataFrame:
+        """A tidy table: a column for each dimension and each record.
+
+        With `at`, it holds the records at chosen steps instead. With `episodes`, it holds those of the episodes.
+        """
+        kinds = {name: (str(name).endswith("_at"), "episode" in values.dims) for name, values in self.data.items()}
+        names = [name for name, kind in kinds.items() if kind == (at, episodes)]
+        if not names:
+            raise ValueError(
+                "No episodes were recorded. Run again with episodes=, and leave at out here."
+                if episodes
+                else "Nothing was recorded at chosen steps. Run again with at=[steps]."
+            )
+        widest_first = sorted((self.data[name].dims for name in names), key=len, reverse=True)
+        order = list(dict.fromkeys(dim for dims in widest_first for dim in dims))
+        return self.data[names].to_dataframe(order).reset_index()
+
+    def to_csv(self, path: str | os.PathLike[str], at: bool = False, *, episodes: bool = False) -> None:
+        """Write `to_dataframe`. A label that a spreadsheet would run as a formula gets a leading apostrophe."""
+        write_csv(self.to_dataframe(at, episodes=episodes), path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file, atomically. `jaxq.load` and plain xarray both open it."""
+        storage.save(contents_of(self, "save"), path)
+
+
+DIMENSIONS = ("run", "statistic", "stepsize", "step", "episode", "state", "action", "feature")
+RESERVED_NAMES = {*dir(Result), "data", "engine", "device", "diverged", *REMEDIES, *DIMENSIONS, *storage.LAYOUT_NAMES}
+
+
+def contents_of(result: Result, call: str) -> storage.Contents:
+    """All that a result holds. `call` names the function that asks, for the error."""
+    if not isinstance(result, Result):
+        raise TypeError(f"{call} takes what simulate, replay or load returns, not {type(result).__name__}.")
+    return storage.Contents(result.data, result.engine, result._study, result._work, result.device)  # noqa: SLF001
+
+
+def study_of(result: Result, call: str) -> Study:
+    return contents_of(result, call).study
+
+
+def diverged_columns(result: Result) -> list[str]:
+    """Each stepsize at which a run diverged, with the values of any swept parameters, such as "0.1 (tau = 2)"."""
+    lost = result.diverged[:1] if "statistic" in result.data.dims else result.diverged
+    swept, found = study_of(result, "diverged").swept, []
+    for stepsize, *places in np.argwhere((lost.values > 0).any(0)):
+        values = [f"{name} = {swept[name][place]:g}" for name, place in zip(swept, places, strict=True)]
+        found.append(str(lost.indexes["stepsize"][stepsize]) + (f" ({', '.join(values)})" if values else ""))
+    return found
+
+
+def described_behaviour(study: Study) -> str:
+    assert study.explorer is not None
+    defaults = [
+        f"{name} = {value:g}" for name, value in (study.explorer.params or {}).items() if name not in study.given_params
+    ]
+    return ", ".join([study.explorer.name, *defaults])
+
+
+def make_result(study: Study, work: Work, engine: Engine) -> Result:
+    shown = statistics(work.totals) if study.reduce else records(study, work.held, study.steps)
+    lead = "statistic" if study.reduce else "run"
+    coords: dict[str, Any] = {lead: list(STATISTICS) if study.reduce else as_array(study.runs).astype(np.int64)}
+    coords |= {"stepsize": study.stepsizes.labels} | {name: list(values) for name, values in study.swept.items()}
+    leading, sizes = tuple(coords), [len(labels) for labels in coords.values()]
+    coords |= study.coords
+    if at := [step for step in study.at if step <= study.steps]:
+        coords["step"] = at
+    dims: dict[str, tuple[str, ...]] = {"diverged": leading}
+    for recorder in study.recorders:
+        own = recorder.dims(study.rule.dims)
+        dims |= {recorder.name: (*leading, *own), f"{recorder.name}_at": (*leading, "step", *own)}
+        labels = {"state": study.problem.states, "action": study.problem.actions, "episode": range(study.episodes or 0)}
+        coords |= {dim: labels[dim] for dim in own if dim in labels}
+    data = xr.Dataset(
+        {name: (dims[name], values.reshape(*sizes, *values.shape[2:])) for name, values in shown.items()}, coords
+    )
+    return Result(data, engine.name, study, work.to_arrays(), engine.devices[0].device_kind)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a result that `Result.save` wrote.
+
+    The file holds no code. If the result used an Optax schedule, or a rule or another function of your own, everything
+    recorded can be read, and `extend` and `rerun` need that argument again.
+
+    >>> import jaxq, tempfile
+    >>> result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, steps=100)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result.save(f"{folder}/sweep.nc")
+    ...     jaxq.load(f"{folder}/sweep.nc").last.equals(result.last)
+    True
+    """
+    return Result(*storage.read(path))

@@ -1,0 +1,169 @@
+"""`simulate` and `replay`."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from ..core.rule import Rule
+from ..problems.log import Log, unweighted
+from ..problems.mdp import MDP
+from .arguments import make_study
+from .execute import Place, execute
+from .result import Result
+
+
+def simulate(
+    mdp: MDP,
+    stepsizes: Any,
+    steps: int,
+    runs: int | Iterable[int] = 1,
+    seed: int = 0,
+    *,
+    burn_in: int | None = None,
+    q0: Any = 0,
+    behaviour: Any = None,
+    engine: str = "auto",
+    progress: bool | None = None,
+    rule: Rule | None = None,
+    at: Iterable[int] = (),
+    record: Any = ("last", "tail_average"),
+    test_function: str | Callable[[Any], Any] | None = None,
+    target: Any = None,
+    reduce: bool = False,
+    checkpoint: Place = None,
+    dtype: Any = "float64",
+    sampling: str = "trajectory",
+    params: Mapping[str, Any] | None = None,
+    episodes: int | None = None,
+    time_limit: int | None = None,
+    diverged_above: float | None = None,
+    large_stepsizes: bool = False,
+) -> Result:
+    """Run Q-learning, or another rule, along trajectories of `mdp`.
+
+    Within a run, every stepsize learns from the same transitions. If the behaviour explores, each has a trajectory of
+    its own, drawn with the same random numbers.
+
+    Args:
+        mdp: The problem.
+        stepsizes: One, a list or {label: stepsize}. Each is a constant, one of `jaxq.stepsizes` or an Optax schedule.
+        steps: Transitions in each run.
+        runs: How many, or a list of run numbers. A run's transitions depend only on the seed and its number.
+        seed: From 0 to 2⁶⁴ − 1.
+        burn_in: The first iterate of the tail average. Half the steps by default.
+        q0: The first iterate: a number, a table, or a table for each run along a first axis.
+        behaviour: Action probabilities, (state, action) or (action,). Uniform over available actions by default. To
+            explore, give one of `jaxq.behaviours` or your own `jaxq.Behaviour`.
+        engine: "auto", "scan" or "fused".
+        progress: Whether to show a bar. By default, in terminals and notebooks once a second has passed.
+        rule: One of `jaxq.rules`, or your own `jaxq.Rule`. Tabular Q-learning by default.
+        at: Steps at which to record as well.
+        record: Any of "last", "tail_average", "partial_sum" and "visits", and {name: function} for JAX functions of
+            the rule's state. Give {name: (dims, function)} to label the axes of what one returns.
+        test_function: A φ to sum over the iterates: "sup_error" for ‖q − target‖∞, or a JAX function from the
+            estimate to a number.
+        target: What "sup_error" measures from. By default, the limit that the rule declares, or else q*.
+        reduce: Keep only the mean and the standard deviation over runs, in memory that does not grow with them.
+        checkpoint: A file to save to every few seconds. The same call again carries on from it.
+        dtype: "float32" holds the iterate in single precision where that is faster. Sums stay in float64.
+        sampling: "trajectory", or "synchronous" for a tabular rule. Then at each step every entry of the table gets an
+            outcome of its own, all updates are found from the same table, and their changes are added.
+        params: {name: a value, or a list to sweep} for parameters of the rule or the behaviour. Every combination runs
+            at every stepsize, and each list is a dimension of the result. A name that both have sets both.
+        episodes: How many of the first episodes to record the return and the length of. `steps` is still the budget.
+        time_limit: The most steps in an episode. The last of them bootstraps as usual, and then the walk starts anew.
+        diverged_above: A run counts as diverged wherever an entry of its estimate is larger than this in size, or is
+            not finite. By default a table has no bound, and features may give values up to 10⁶ times what the rewards
+            and q0 explain.
+        large_stepsizes: Whether a table may have stepsizes above 1.
+
+    >>> import jaxq
+    >>> mdp = jaxq.envs.gridworld_1x3()
+    >>> result = jaxq.simulate(mdp, [0.1, 0.2], steps=100_000, runs=100)
+    >>> bias = result.tail_average.mean("run") - jaxq.solve(mdp).q
+    >>> abs(bias).sum(["state", "action"]).values.round(1)
+    array([0.8, 2. ])
+    """
+    if not isinstance(mdp, MDP):
+        raise TypeError(
+            f"simulate takes an MDP, not {type(mdp).__name__}. Get one from MDP.from_arrays, read_mdp or jaxq.envs. "
+            "For a log, use replay."
+        )
+    study = make_study(
+        mdp,
+        mdp.gamma,
+        stepsizes=stepsizes,
+        steps=steps,
+        runs=runs,
+        seed=seed,
+        burn_in=burn_in,
+        q0=q0,
+        behaviour=behaviour,
+        sampling=sampling,
+        rule=rule,
+        params=params,
+        at=at,
+        record=record,
+        test_function=test_function,
+        target=target,
+        reduce=reduce,
+        dtype=dtype,
+        episodes=episodes,
+        time_limit=time_limit,
+        diverged_above=diverged_above,
+        large_stepsizes=large_stepsizes,
+    )
+    return execute(study, engine, progress=progress, checkpoint=checkpoint)
+
+
+def replay(
+    log: Log,
+    stepsizes: Any,
+    gamma: float,
+    *,
+    steps: int | None = None,
+    seed: int = 0,
+    burn_in: int | None = None,
+    q0: Any = 0,
+    engine: str = "auto",
+    progress: bool | None = None,
+    rule: Rule | None = None,
+    at: Iterable[int] = (),
+    record: Any = ("last", "tail_average"),
+    test_function: str | Callable[[Any], Any] | None = None,
+    target: Any = None,
+    checkpoint: Place = None,
+    params: Mapping[str, Any] | None = None,
+    diverged_above: float | None = None,
+    large_stepsizes: bool = False,
+) -> Result:
+    """Run Q-learning once over the rows of a log, in order, or over the first `steps` of them.
+
+    The other arguments are those of `simulate`. `seed` matters only to a rule with randomness of its own. Pairs
+    that the log never visits keep `q0` while learning, and hold NaN in the result.
+
+    >>> import jaxq, pandas as pd
+    >>> log = jaxq.read_log(pd.DataFrame({"s": 0, "a": 0, "r": [1, 2, 6], "sp": 0, "done": True}))
+    >>> jaxq.replay(log, jaxq.stepsizes.by_visits(), gamma=0.9).last.item()
+    3.0
+    """
+    if not isinstance(log, Log):
+        raise TypeError(f"replay takes a Log, not {type(log).__name__}. Get one from jaxq.read_log.")
+    log = unweighted(log)
+    study = make_study(
+        log,
+        gamma,
+        steps=len(log) if steps is None else steps,
+        stepsizes=stepsizes,
+        seed=seed,
+        burn_in=burn_in,
+        q0=q0,
+        rule=rule,
+        params=params,
+        at=at,
+        record=record,
+        test_function=test_function,
+        target=target,
+        diverged_above=diverged_above,
+        large_stepsizes=large_stepsizes,
+    )
+    return execute(study, engine, progress=progress, checkpoint=checkpoint)

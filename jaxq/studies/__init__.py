@@ -1,1 +1,0 @@
-"""A study: the checked arguments of one call to `simulate` or `replay`."""

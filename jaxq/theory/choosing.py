@@ -1,0 +1,65 @@
+"""Which linearisation serves a call: Q-learning's closed forms, or differentiation of the rule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..core.rule import TABLE, Rule, with_defaults
+from ..problems.mdp import MDP
+from .any_rule import RuleLinearisation
+from .chain import Chain
+from .diagnostics import MAX_ENTRIES, require_dense, warn_of
+from .features import Features
+from .linearisation import Linearisation
+
+Params = Mapping[str, Any] | None
+
+
+def has_closed_form(rule: Rule | None, features: ArrayLike | None, params: Params) -> bool:
+    """It also checks that these arguments go together."""
+    if rule is None:
+        if params:
+            raise ValueError("params are those of a rule. Pass rule= as well.")
+        return True
+    if not isinstance(rule, Rule):
+        raise TypeError(f"rule is {rule!r}. Call one of jaxq.rules, or wrap your functions in jaxq.Rule(init, update).")
+    if features is not None:
+        raise ValueError("features= means linear Q-learning, and a rule holds its own features. Give one of the two.")
+    with_defaults(rule, params)
+    return rule.traits.limit is not None and rule.traits.limit.closed_form
+
+
+def chain_for(mdp: MDP, behaviour: ArrayLike | None, rule: Rule) -> Chain:
+    """Only a table of pairs needs every action to be taken."""
+    return Chain(mdp, behaviour, followed_only=rule.dims != TABLE)
+
+
+def linearise(
+    mdp: MDP,
+    behaviour: ArrayLike | None,
+    features: ArrayLike | None,
+    rule: Rule | None,
+    params: Params,
+    *,
+    q0: ArrayLike = 0,
+    square: str = "",
+    limit: int = MAX_ENTRIES,
+) -> Linearisation | RuleLinearisation:
+    """Check the assumptions and warn of ties. `square` names a square result, whose size is checked first."""
+    linear: Linearisation | RuleLinearisation
+    closed_form = has_closed_form(rule, features, params)
+    if rule is not None and not closed_form:
+        chain = chain_for(mdp, behaviour, rule)
+        chain.require_ergodic()
+        linear = RuleLinearisation(chain, rule, params, q0)
+    else:
+        features = features if rule is None else rule.features
+        if square and features is None:
+            pairs = mdp.n_states * mdp.n_actions
+            require_dense(square, pairs, pairs, limit=limit)
+        chain = Chain(mdp, behaviour)
+        chain.require_ergodic()
+        linear = Linearisation(chain, None if features is None else Features(chain, features))
+    warn_of(linear.caveats, stacklevel=3)
+    return linear

@@ -1,0 +1,87 @@
+"""Where a rule's mean update vanishes, and whether that point attracts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from ..core.rule import Rule
+from ..problems.mdp import MDP
+from .any_rule import RuleLinearisation
+from .chain import Chain
+from .choosing import Params, chain_for, has_closed_form, linearise
+from .diagnostics import warn_of
+from .features import linear_fixed_point
+from .greedy import optimum
+from .limits import MAX_LYAPUNOV_ENTRIES
+from .roots import attracts
+
+
+def fixed_point(
+    mdp: MDP, behaviour: ArrayLike | None = None, *, rule: Rule | None = None, params: Params = None, q0: ArrayLike = 0
+) -> xr.DataArray:
+    """The estimate θ* at which the mean of F vanishes, for an update θ += α·F(θ, transition).
+
+    It warns if θ* repels. A rule that is not of that form gets an error that says why.
+
+    Args:
+        mdp: The problem.
+        behaviour: Fixed action probabilities, uniform by default.
+        rule: Q-learning by default. Any other is differentiated.
+        params: One number for each of the rule's parameters that is not to have its default.
+        q0: Where the search starts. It matters if there are several fixed points, as with redundant features.
+
+    >>> import jaxq
+    >>> jaxq.theory.fixed_point(jaxq.envs.gridworld_1x3(), rule=jaxq.rules.td0()).values.round(2)
+    array([17.73, 26.56, 18.21])
+    """
+    closed_form = has_closed_form(rule, None, params)
+    if rule is not None and not closed_form:
+        linear = RuleLinearisation(chain_for(mdp, behaviour, rule), rule, params, q0)
+        warn_of([*linear.doubts, *filter(None, [linear.why_unstable])], stacklevel=2)
+        return linear.estimate.vector(linear.fixed_point, "fixed_point")
+    if rule is not None and rule.features is not None:
+        return linear_fixed_point(mdp, rule.features, behaviour).rename("fixed_point")
+    chain = Chain(mdp, behaviour)
+    if chain.why_reducible:
+        raise ValueError(chain.why_reducible)
+    return chain.labelled(optimum(chain).q, "fixed_point")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stability:
+    """What `stability` found. It is true if the fixed point attracts."""
+
+    eigenvalues: NDArray[np.complex128]
+    """Of the drift matrix, over the directions in which the state can move, from the least real part up."""
+
+    @property
+    def stable(self) -> bool:
+        """Whether every eigenvalue has a positive real part."""
+        return attracts(self.eigenvalues)
+
+    @property
+    def rate(self) -> float:
+        """The least real part. At a small stepsize α, the mean error after k steps goes as exp(−rate·αk)."""
+        return float(self.eigenvalues[0].real)
+
+    def __bool__(self) -> bool:
+        return self.stable
+
+    def __repr__(self) -> str:
+        verdict = "stable" if self.stable else "not stable"
+        return f"The fixed point is {verdict}: the mean error goes as exp({-self.rate:.3g}·αk)."
+
+
+def stability(
+    mdp: MDP, behaviour: ArrayLike | None = None, *, rule: Rule | None = None, params: Params = None, q0: ArrayLike = 0
+) -> Stability:
+    """Whether the rule's `fixed_point` attracts at small stepsizes, from the eigenvalues of its `drift_matrix`.
+
+    >>> import jaxq
+    >>> jaxq.theory.stability(jaxq.envs.gridworld_1x3())
+    The fixed point is stable: the mean error goes as exp(-0.0167·αk).
+    """
+    linear = linearise(mdp, behaviour, None, rule, params, q0=q0, square="eigenvalues", limit=MAX_LYAPUNOV_ENTRIES)
+    return Stability(np.sort_complex(linear.eigenvalues))

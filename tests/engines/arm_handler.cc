@@ -1,0 +1,48 @@
+// Stands in for cpu_handler.cc, which needs XLA. It takes the numbers below, and then a handler's buffers as files.
+#include "buffers.h"
+#include "cpu_job.h"
+
+using namespace jaxq;
+
+extern "C" Plug jaxq_plug __attribute__((weak));  // without one, the built-in Q-learning runs
+
+enum { kGroups, kLanes, kState, kRestarts, kReplay, kActions, kPairs, kAveraging, kByVisits, kTracksError, kNumbers };
+
+int main(int count, char** arguments) {
+  const auto number = [&](int which) { return atoi(arguments[1 + which]); };
+  Buffers buffers(count - 1 - kNumbers, arguments + 1 + kNumbers);
+  int taken = 0;
+  const auto take = [&](auto*& pointer) {
+    pointer = static_cast<decltype(+pointer)>(buffers.data[taken]);
+    return buffers.bytes[taken++];
+  };
+
+  Job job{};
+  job.fill_bits = fill_bits_baseline, job.plug = jaxq_plug;
+  job.groups = number(kGroups), job.lanes = number(kLanes), job.replay = number(kReplay);
+  const Clock* clock;
+  const Slot *slots, *starts;
+  const u64 runs = take(job.runs) / sizeof(u32);
+  take(clock), take(slots);
+  const u32 start_shift = __builtin_clzll(take(starts) / sizeof(Slot)) - 31;
+  job.clock = *clock, job.walk = {slots, starts, start_shift, bool(number(kRestarts)), clock->seed};
+
+  const auto take_rates = [&] {
+    const u64 width = job.groups * job.lanes;
+    job.rate_stride = take(job.rates) == width * sizeof(double) ? 0 : width;
+  };
+  if (job.plug) {
+    take_rates(), take(job.settings);
+    job.shared = buffers.data + taken + 1;  // after the plug's address
+    taken = buffers.count - number(kState), take(job.cursors);
+    job.tables = buffers.data + taken;
+  } else {
+    const double* gamma;
+    take(job.outcomes), take(job.log.state), take(job.log.action), take(job.log.next_state);
+    take(job.log.reward), take(job.log.terminated), take(gamma), take(job.target), take(job.visit_law), take_rates();
+    take(job.cursors), take(job.q), take(job.moment), take(job.visits), take(job.error_sum);
+    job.gamma = *gamma, job.actions = number(kActions), job.pairs = number(kPairs), job.entries = job.pairs + job.actions;
+    job.averaging = number(kAveraging), job.by_visits = number(kByVisits), job.tracks_error = number(kTracksError);
+  }
+  advance_baseline(job, 0, runs);
+}

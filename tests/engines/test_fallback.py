@@ -1,0 +1,96 @@
+"""Whatever keeps a rule from the fused engine, `auto` runs it on scan and says why."""
+
+import re
+import warnings
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+
+import jaxq
+from jaxq.engines import choice, plugs
+from jaxq.engines.compiler import shapes, translate
+from tests.support import assert_same_bits
+
+MDP = jaxq.envs.gridworld_1x3()
+on_the_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU needs no C++ compiler")
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_remembered():
+    choice.warn_once.cache_clear()
+    plugs.translated.cache_clear()
+
+
+def rule_with(value):
+    return jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q.at[t.state, t.action].add(alpha * (1 - value(q[t.state]))))
+
+
+def assert_falls_back(rule, reason):
+    def run(engine):
+        return jaxq.simulate(MDP, 0.1, 50, rule=rule, burn_in=0, engine=engine)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        first, second = run("auto"), run("auto")
+    (message,) = (str(warning.message) for warning in caught if "scan engine" in str(warning.message))
+    assert re.search(reason, message)
+    assert first.engine == second.engine == "scan"
+    assert_same_bits(first, run("scan"))
+    with pytest.raises(ValueError, match=re.escape(message[message.index("because") :])):
+        run("fused")
+
+
+REFUSED = {
+    "JAX's lgamma": lambda row: lax.lgamma(row[0] + 3),
+    "float16": lambda row: row.astype(jnp.float16).sum(),
+    r"\.apply": lambda row: row.at[0].apply(jnp.cos).sum(),
+    "loop of 100 rounds": lambda row: lax.fori_loop(0, 100, lambda i, x: x / 2, row[0]),
+    "algorithm of a matrix product": lambda row: jnp.dot(row, row, precision="F32_F32_F32"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reason", REFUSED)
+def test_what_the_compiler_does_not_know(reason):
+    assert_falls_back(rule_with(REFUSED[reason]), reason)
+
+
+def test_a_parameter_that_the_compiler_does_not_know(monkeypatch):
+    apply = translate.Translator.apply
+
+    def from_a_later_jax(translator, equation, inputs):
+        added = {"ignore_nan": True} if equation.primitive.name == "reduce_max" else {}
+        return apply(translator, equation.replace(params=equation.params | added), inputs)
+
+    monkeypatch.setattr(translate.Translator, "apply", from_a_later_jax)
+    assert_falls_back(rule_with(jnp.max), "ignore_nan")
+
+
+def test_an_error_inside_the_compiler(monkeypatch):
+    monkeypatch.setattr(shapes, "fold", lambda *arguments, **options: {}["surprise"])
+    assert_falls_back(rule_with(jnp.max), "KeyError: 'surprise'")
+
+
+@on_the_cpu
+def test_no_compiler(monkeypatch, tmp_path):
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert_falls_back(rule_with(jnp.max), r"no C\+\+ compiler was found")
+    assert jaxq.simulate(MDP, 0.1, 50, engine="fused").engine == "fused"
+
+
+@on_the_cpu
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("no-such-compiler", "CXX names, no-such-compiler, was not found"),
+        ('c++ "', "CXX names.*was not found"),
+        ("c++ -Dlearn=?", r"the build with c\+\+ failed: .*error"),
+        ("c++ -Djaxq_plug=renamed", "could not be loaded"),
+    ],
+)
+def test_a_failed_build(command, reason, monkeypatch):
+    monkeypatch.setenv("CXX", command)
+    assert_falls_back(rule_with(jnp.max), reason)

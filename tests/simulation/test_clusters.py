@@ -1,0 +1,200 @@
+"""What schedulers, containers, shared file systems and a user's own JAX settings ask of a run."""
+
+import errno
+import fcntl
+import os
+import signal
+import stat
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxq
+from jaxq.common import cgroups, memory
+from jaxq.engines.engine import Engine
+from tests.support import ENGINES, assert_same_bits, awkward_mdp, run_python
+
+MDP = jaxq.envs.gridworld_1x3()
+
+
+def study(**options):
+    return jaxq.simulate(MDP, 0.1, 4000, 2, at=[100, 1500], **options)
+
+
+@pytest.mark.parametrize("answer", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_checkpoint_needs_no_flock(monkeypatch, tmp_path, answer):
+    def flock(*_):
+        raise OSError(answer, os.strerror(answer))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    (tmp_path / ".c.lock").write_text("1\nanother-host\n")  # as a killed job might leave it
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="has no locks"):
+            assert_same_bits(study(checkpoint=tmp_path / "c"), study())
+    assert (np.load(tmp_path / "c")["reached"] == 4000).all()
+
+
+def test_the_folder_is_synced_after_the_rename_if_it_can_be(monkeypatch, tmp_path):
+    found = []
+
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            found.append("c" in os.listdir(descriptor))  # noqa: PTH208
+            raise OSError(errno.EINVAL, "not for folders")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    study(checkpoint=tmp_path / "c")
+    assert set(found) == {True}
+
+
+@pytest.fixture
+def sigterm_in_each_call(monkeypatch):
+    advance, before = Engine.advance, signal.getsignal(signal.SIGTERM)
+
+    def terminated(*arguments, **keywords):
+        assert callable(signal.getsignal(signal.SIGTERM)), "SIGTERM would end the process at once"
+        signal.raise_signal(signal.SIGTERM)
+        return advance(*arguments, **keywords)
+
+    monkeypatch.setattr(Engine, "advance", terminated)
+    yield
+    signal.signal(signal.SIGTERM, before)
+
+
+def test_sigterm_saves_the_checkpoint_and_exits(sigterm_in_each_call, monkeypatch, tmp_path):
+    with pytest.raises(SystemExit, match="143"):
+        study(checkpoint=tmp_path / "c")
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    assert 0 < np.load(tmp_path / "c")["reached"].min() < 4000
+    monkeypatch.undo()
+    assert_same_bits(study(checkpoint=tmp_path / "c"), study())
+
+
+def test_a_handler_of_ones_own_keeps_sigterm(sigterm_in_each_call, tmp_path):
+    heard = []
+    signal.signal(signal.SIGTERM, lambda number, _: heard.append(number))
+    assert study(checkpoint=tmp_path / "c").steps == 4000
+    assert set(heard) == {signal.SIGTERM}
+
+
+GB = 10**9
+# Each leaves 0.3 GB and 2.5 cores.
+GROUPS = {
+    "SLURM, version 2": {
+        "membership": "0::/slurm/job/step/task",
+        "slurm/cpu.max": "800000 100000",
+        "slurm/job/cpu.max": "250000 100000",
+        "slurm/job/memory.max": GB,
+        "slurm/job/memory.current": 9 * GB // 10,
+        "slurm/job/memory.stat": f"anon 1\nactive_file {GB // 10}\ninactive_file {GB // 10}",
+        "slurm/job/step/memory.max": GB // 2,
+        "slurm/job/step/memory.current": 0,
+        "slurm/job/step/task/memory.max": "max",
+        "slurm/job/step/task/cpu.max": "max 100000",
+        "slurm/other/memory.max": 1,
+    },
+    "SLURM, version 1": {
+        "membership": "4:memory:/slurm/job/step\n3:cpu,cpuacct:/slurm/job\n2:cpuset:/other\n0::/",
+        "memory/slurm/job/memory.limit_in_bytes": GB,
+        "memory/slurm/job/memory.usage_in_bytes": 9 * GB // 10,
+        "memory/slurm/job/memory.stat": f"inactive_file 0\ntotal_inactive_file {GB // 5}",
+        "memory/slurm/job/step/memory.limit_in_bytes": 2**63 - 4096,
+        "cpu/slurm/cpu.cfs_quota_us": 125000,
+        "cpu/slurm/cpu.cfs_period_us": 50000,
+        "cpu/slurm/job/cpu.cfs_quota_us": -1,
+        "cpu/slurm/job/cpu.cfs_period_us": 100000,
+    },
+    "a container that sees only its own group": {
+        "membership": "0::/docker/abc",
+        "memory.max": 3 * GB // 10,
+        "cpu.max": "250000 100000",
+    },
+}
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """One of 64 cores, whose control groups are the files in `tmp_path`."""
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(cgroups, "MOUNTS", tmp_path)
+    monkeypatch.setattr(cgroups, "assigned_cores", lambda: 64)
+    monkeypatch.setattr(os, "environ", {})
+
+
+@pytest.mark.parametrize("layout", GROUPS)
+def test_the_tightest_group_binds(machine, tmp_path, layout):
+    for name, content in GROUPS[layout].items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    with pytest.raises(MemoryError, match=r"0\.3 GB is free"):
+        memory.require_memory(0.4 * GB, "It", "")
+    cgroups.fit_threads_to_quota()
+    assert (cgroups.usable_cores(), os.environ["PJRT_NPROC"]) == (3, "3")
+
+
+def test_without_groups_nothing_binds(machine):
+    cgroups.fit_threads_to_quota()
+    assert (cgroups.memory_left(), cgroups.usable_cores(), os.getenv("PJRT_NPROC")) == (np.inf, 64, None)
+
+
+SCHEDULE_ON_TWO_DEVICES = """
+import jax, numpy as np
+from jaxq.stepsizes.table import Stepsizes
+def schedule(step):
+    print(*(device.id for device in jax.numpy.zeros(1).devices()))
+    return 0.1 + 0 * step
+with jax.default_device(jax.devices()[1]):
+    Stepsizes((schedule,), ["own"]).values(0, 4)
+"""
+
+
+@pytest.mark.slow
+def test_a_schedule_is_evaluated_on_the_host():
+    """A second CPU device stands in for the accelerator."""
+    assert run_python(SCHEDULE_ON_TWO_DEVICES, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2") == "0\n"
+
+
+def simulated(engine):
+    result = jaxq.simulate(
+        awkward_mdp(0),
+        [0.1, optax.cosine_decay_schedule(0.2, 30)],
+        50,
+        rule=jaxq.rules.double_q(),
+        test_function=lambda q: q[0, 0] + (q[0, 0] > 0),
+        engine=engine,
+    )
+    return jaxq.extend(result, 60).tail_average
+
+
+def stepped():
+    source = jaxq.sampler(MDP, jaxq.behaviours.epsilon_greedy(0.5))
+    start = jaxq.init(source, record="tail_average", burn_in=5)
+    end, _ = jax.lax.scan(lambda state, _: jaxq.step(source, state, 0.1), start, length=20)
+    return jaxq.extrapolate(jnp.stack([end.read("tail_average"), end.q]), stepsizes=jnp.array([0.1, 0.2]))
+
+
+CALLS = {
+    **{engine: lambda engine=engine: simulated(engine) for engine in ENGINES},
+    "pure": stepped,
+    "theory": lambda: jaxq.theory.limit_covariance(MDP, rule=jaxq.rules.double_q()),
+    "trajectory": lambda: jaxq.trajectory(study()).reward,
+}
+
+
+QUICK_CALLS = {
+    "a stepsize law": lambda: jaxq.stepsizes.polynomial(0.6)(jnp.arange(3)),
+    "extrapolate": lambda: jaxq.extrapolate(jnp.arange(2), stepsizes=[0.1, 0.2]),
+}
+
+
+@pytest.mark.parametrize("name", [*QUICK_CALLS, *(pytest.param(name, marks=pytest.mark.slow) for name in CALLS)])
+def test_strict_promotion_changes_nothing(name):
+    call = (QUICK_CALLS | CALLS)[name]
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        found = np.asarray(call())
+        assert jax.config.jax_numpy_dtype_promotion == "strict"
+    assert np.isfinite(found).any()
+    np.testing.assert_array_equal(found, call())
