@@ -90,6 +90,9 @@ def ratios(steps: int) -> Figures:
             for states in (16_000, 16)
         )
         figures[f"Time a step at 16,000 states over 16, {engine}"] = time_ratio(large, small)
+        if engine == "fused":
+            rule = jaxq.rules.double_q()
+            figures["The same for double Q"] = time_ratio(partial(large, rule=rule), partial(small, rule=rule))
     return figures
 
 
@@ -101,6 +104,8 @@ def long_runs(steps: int) -> Figures:
             call(checkpoint=Path(folder, "sweep.npz"))
 
     cost = time_ratio(saving, call)
+    # A background job starts with SIGINT ignored, and the run below would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     asked = time.perf_counter() + 2
     threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
