@@ -10,10 +10,10 @@ import pandas as pd
 import jaxq
 
 from .costs import GRID, time_ratio
-from .rules import ALPHAS, RUNS
+from .rules import ALPHAS, Q_STEPS, RUNS
 from .speed import agree, in_new_process, seconds
 
-EPSILON, STEPS = 0.1, 2**17
+EPSILON = 0.1
 RULES = {"Q-learning": jaxq.rules.q_learning(), "SARSA": jaxq.rules.sarsa()}
 
 
@@ -30,7 +30,7 @@ def measure(name: str, scale: float) -> dict[str, Any]:
     def ours(runs: int, steps: int) -> Any:
         return explored(name, GRID, ALPHAS, runs, steps).tail_average.values
 
-    numba, steps = build(name, GRID, ALPHAS, EPSILON), int(STEPS * scale)
+    numba, steps = build(name, GRID, ALPHAS, EPSILON), int(Q_STEPS * scale)
     call = partial(ours, RUNS, steps)
     return {
         "ε-greedy rule": name,

@@ -47,9 +47,8 @@ def epsilon_greedy(epsilon: Any = 0.1) -> Behaviour:
             return by_probabilities(here, bits, *params)
         share, values = epsilon_at(here, *params), action_values(here)
         explores = bits.astype(float) < share * 2.0**32
-        action = draw_from_mask(
-            (greedy_mask(values) | -explores.astype(int)) & as_mask(here.available), bits, len(values)
-        )
+        available = as_mask(here.available)
+        action = draw_from_mask(jnp.where(explores, available, greedy_mask(values) & available), bits, len(values))
         return action if params else jnp.where(jnp.isnan(share), len(values), action)
 
     checks.set_fields(behaviour, draw=draw)

@@ -51,8 +51,9 @@ class Agent(NamedTuple):
 @dataclass(frozen=True)
 class Exploration(Memoryless):
     thresholds: Any  # those of an alias table for each pair
-    cursors: Any  # (state, action): where each table lies in `thresholds`
-    outcomes: Outcomes  # two rows for each slot: its own outcome, and its alias's
+    first_slots: Any  # (state, action): where each table begins in `thresholds`
+    shifts: Any  # (state, action): the bits of a draw that do not choose among its slots
+    outcomes: Outcomes  # two rows for each slot: its alias's outcome, and its own
     starts: Any  # the alias table of the start distribution, with states in place of cursors
     only_start: int | None = field(metadata={"static": True})  # the first state of every episode, if there is one
     time_limit: Any  # or None
@@ -64,13 +65,18 @@ class Exploration(Memoryless):
     def of(mdp: MDP, draw_action: Callable[..., Any], *, time_limit: int | None, features: Any = None) -> "Exploration":
         pairs, cursors = pair_tables(mdp), np.zeros(mdp.shape, np.uint32)
         cursors[mdp.available] = pairs.cursor
+        first_slots, shifts = cursors >> 5, np.where(mdp.available, cursors & 31, 31)
+        # With room for the widest table after the last, the compiler can tell that every draw stays inside.
+        spare = 0, int(first_slots.max()) + 2 ** (32 - int(shifts.min())) - len(pairs.item)
+        items = np.pad(np.stack([pairs.item[pairs.alias], pairs.item], axis=1), (spare, (0, 0)), mode="edge")
         first = np.flatnonzero(mdp.restart)
         one_group = np.zeros_like(first)
         starts = alias_tables(one_group, whole_masses(one_group, mdp.restart[first]))
         return Exploration(
-            thresholds=pairs.threshold,
-            cursors=cursors,
-            outcomes=Outcomes.of(mdp, np.stack([pairs.item, pairs.item[pairs.alias]], axis=1).ravel()),
+            thresholds=np.pad(pairs.threshold, spare),
+            first_slots=first_slots,
+            shifts=shifts,
+            outcomes=Outcomes.of(mdp, items.ravel()),
             starts=slot_rows(starts, first[starts.item].astype(np.uint32)),
             only_start=int(first[0]) if len(first) == 1 else None,
             time_limit=None if time_limit is None else np.int64(time_limit),
@@ -82,39 +88,36 @@ class Exploration(Memoryless):
         """Take one step. If the behaviour gives no valid action, the reward is NaN, so the run counts as diverged."""
         action_bits, outcome_bits, start_bits, next_action_bits = block_bits(clock, Stream.EXPLORATION)
         begins, looks_ahead = walker.age == 0, "next_action" in extras
-        n_states, n_actions = self.cursors.shape
-        # The bounds always hold. Stated once, they spare the compiled step a check at every read and write.
         state = rarely(begins, self.draw_start(start_bits), walker.state)
-        state = jnp.minimum(state.astype(jnp.uint32), n_states - 1).astype(int)
         chosen = self.choose(state, agent, action_bits)
         if looks_ahead:
-            chosen = rarely(begins, chosen, jnp.minimum(walker.action.astype(jnp.uint32), n_actions).astype(int))
+            chosen = rarely(begins, chosen, walker.action)
         action = self.usable(state, chosen)
+        valid = action == chosen
 
         t = self.outcomes.seen(self.draw_row(state, action, outcome_bits), clock, ("ended",))
         age = 1 if self.time_limit is None else walker.age + 1
-        ended = t.ended if self.time_limit is None else t.ended | (age >= self.time_limit)
-        t = t._replace(
-            state=state.astype(jnp.int32),
-            action=action.astype(jnp.int32),
-            reward=jnp.where(action == chosen, t.reward, jnp.nan),
-            ended=ended,
-        )
+        terminated = t.ended
+        ended = terminated if self.time_limit is None else terminated | (age >= self.time_limit)
+        t = t._replace(state=state.astype(jnp.int32), action=action.astype(jnp.int32), ended=ended)
         following = walker.action
         if looks_ahead:
-            following = self.choose(t.next_state, agent._replace(step=agent.step + 1), next_action_bits)
-            t = t._replace(next_action=self.usable(t.next_state, following).astype(jnp.int32))
+            chosen = self.choose(t.next_state, agent._replace(step=agent.step + 1), next_action_bits)
+            following = self.usable(t.next_state, chosen)
+            valid &= (following == chosen) | terminated
+            t = t._replace(next_action=following.astype(jnp.int32))
+        t = t._replace(reward=jnp.where(valid, t.reward, jnp.nan))
         return t, Walker(t.next_state.astype(int), following, jnp.where(ended, 0, age).astype(int))
 
     def draw_row(self, state: Array, action: Array, bits: Array) -> Int[Array, ""]:
-        cursor = take(self.cursors, (state, action))
-        slot = jnp.minimum((cursor >> 5) + (bits >> (cursor & 31)), len(self.thresholds) - 1).astype(int)
-        return 2 * slot + (bits >= take(self.thresholds, slot))
+        slot = (take(self.first_slots, (state, action)) + (bits >> take(self.shifts, (state, action)))).astype(int)
+        return 2 * slot + (bits < take(self.thresholds, slot))
 
     def draw_start(self, bits: Array) -> Int[Array, ""]:
         if self.only_start is not None:
             return jnp.asarray(self.only_start, int)
-        return draw_slot(self.starts, 33 - len(self.starts).bit_length(), bits)[1].astype(int)
+        state = draw_slot(self.starts, 33 - len(self.starts).bit_length(), bits)[1]
+        return jnp.minimum(state, len(self.shifts) - 1).astype(int)  # a bound that only the compiler needs
 
     def choose(self, state: Array, agent: Agent, bits: Array) -> Int[Array, ""]:
         here = situation(state, agent, available=self.outcomes.available, features=self.features)

@@ -1,5 +1,6 @@
 """A small set of actions as the bits of a number, and a quick uniform draw from it."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from .indexing import take
 from .philox import high_product
 
 MOST_IN_A_MASK = 10
+MOST_SHARES = 60  # which serves six actions
 GREEDY_MASK = "jaxq.greedy_mask"  # by which the compiler knows it, and can compare a whole row at once
 # 2³² over the golden ratio. The pairs (bits, bits × this) form a lattice that fills the square evenly, so the
 # product is independent, to within 10⁻⁸, of whether `bits` lie below a threshold.
@@ -29,13 +31,23 @@ def named_for_the_compiler(function: Any) -> Any:
 
 @named_for_the_compiler
 def greedy_mask(values: Float[Array, " action"]) -> Int[Array, ""]:
-    """The actions of the largest value, or all of them if one is NaN."""
-    return as_mask(~(values < values.max()))
+    """The actions of the largest value. It is never empty, even if a value is NaN."""
+    # In pairs, and with a processor's own maximum, which is quicker because it need not pass a NaN on.
+    leaders = list(values)
+    while len(leaders) > 1:
+        winners = [jnp.where(a > b, a, b) for a, b in zip(leaders[::2], leaders[1::2], strict=False)]
+        leaders = winners + leaders[2 * len(winners) :]
+    return as_mask(~(values < leaders[0]))
 
 
 def draw_from_mask(mask: Int[Array, ""], bits: UInt32[Array, ""], size: int) -> Int[Array, ""]:
     """One of the mask's members."""
     members = (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(bool)
     in_order = np.sort(np.where(members, np.arange(size), size - 1)).astype(np.uint32)
-    rank = high_product(bits * GOLDEN, take(members.sum(1, dtype=np.uint32), mask))
-    return take(in_order, (mask, rank.astype(int))).astype(int)
+    counts = members.sum(1, dtype=np.uint32)
+    shares = math.lcm(*range(1, size + 1))
+    if shares > MOST_SHARES:
+        return take(in_order, (mask, high_product(bits * GOLDEN, take(counts, mask)).astype(int))).astype(int)
+    # The same draw in one look-up. Any number of members divides the shares evenly.
+    by_share = np.take_along_axis(in_order, np.arange(shares) * counts[:, None] // shares, axis=1)
+    return take(by_share.T.copy(), (high_product(bits * GOLDEN, np.uint32(shares)).astype(int), mask)).astype(int)

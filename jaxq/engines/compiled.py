@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from ..common.cgroups import usable_cores
 from ..core.replay import Replay
 from ..core.walk import Walk
 from .compiler.graph import Unsupported
+from .compiler.interleaving import turns_for
 from .compiler.plug import Plug
 from .cpu_build import compiler_command, plug_address, plug_source, target_macros
 from .engine import Engine
@@ -72,7 +74,8 @@ class CompiledEngine(Engine):
         self.cautious_rate = 2e9 / max(plug.operations for plug in plugs.values())
 
     def source_of(self, plug: Plug) -> str:
-        return f"#define JAXQ_GROUPS {self.lanes.groups}\n{plug_source(plug, self.lanes.width)}"
+        turns = turns_for(plug.lines, walks_apart=self.task.walks_apart, runs_a_core=self.task.runs / usable_cores())
+        return f"#define JAXQ_GROUPS {self.lanes.groups}\n{plug_source(plug, self.lanes.width, turns)}"
 
     def options(self, step: int) -> Hashable:
         source = self.task.source

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.exploration import Exploration
 from ..core.philox import BLOCK_STREAMS, Clock
 from ..core.sweep import Sweep
 from .column_step import ColumnStep, Parts
@@ -22,12 +23,12 @@ class Signature(NamedTuple):
 
     carry: Hashable  # the structure of the tables
     tables: tuple[jax.ShapeDtypeStruct, ...]
+    table_ranges: tuple[Range | None, ...]
     parts: Hashable  # the structure of the shared arrays
     shared: tuple[Shared, ...]
     rows: int
     variants: int
     params: int
-    walks_apart: bool
 
 
 def shared_arrays(task: Task) -> list[NDArray[Any]]:
@@ -60,30 +61,42 @@ def table_shapes(task: Task) -> tuple[jax.ShapeDtypeStruct, ...]:
     return tuple(jax.ShapeDtypeStruct(table.shape[2:], table.dtype) for table in tables_of(one_run))
 
 
-def plugs_for(task: Task) -> dict[tuple[str, ...], Plug]:
-    """A plug for each set of memories that is at work in some part of the run. Raises Unsupported."""
-    outcomes = task.source.outcomes
+def known_ranges(task: Task) -> dict[int, Range]:
+    """Of the arrays that hold indices, by `id`. A Log, an MDP and stored work check these, so the step need not."""
+    source, outcomes = task.source, task.source.outcomes
     n_states, n_actions = outcomes.available.shape
-    # A Log and an MDP check their indices, so the step need not. A mask that is the same everywhere is left out.
     ranges = {
         id(outcomes.state): Range(0, n_states - 1),
         id(outcomes.action): Range(0, n_actions - 1),
         id(outcomes.next_state): Range(0, n_states - 1),
+        # A mask that is the same everywhere is left out of the step.
         id(outcomes.terminated): Range(0, int(outcomes.terminated.any())),
         id(outcomes.available): Range(int(outcomes.available.all()), 1),
     }
-    if isinstance(task.source, Sweep):
-        ranges[id(task.source.entries)] = Range(0, task.source.size - 1)
+    if isinstance(source, Sweep):
+        ranges[id(source.entries)] = Range(0, source.size - 1)
+    if isinstance(source, Exploration):
+        ranges[id(source.first_slots)] = Range(0, int(source.first_slots.max()))
+        ranges[id(source.shifts)] = Range(int(source.shifts.min()), int(source.shifts.max()))
+        ranges[id(task.start.walker.state)] = Range(0, n_states - 1)
+        ranges[id(task.start.walker.action)] = Range(0, n_actions - 1)
+    return ranges
+
+
+def plugs_for(task: Task) -> dict[tuple[str, ...], Plug]:
+    """A plug for each set of memories that is at work in some part of the run. Raises Unsupported."""
+    ranges = known_ranges(task)
+    tables, carry = jax.tree.flatten(task.start._replace(position=None))
     parts, structure = jax.tree.flatten(Parts(task.source, task.recorders))
     signature = Signature(
-        carry=jax.tree.structure(task.start._replace(position=None)),
+        carry=carry,
         tables=table_shapes(task),
+        table_ranges=tuple(ranges.get(id(table)) for table in tables),
         parts=structure,
         shared=tuple(Shared(np.shape(part), np.result_type(part), ranges.get(id(part))) for part in parts),
-        rows=len(outcomes.state),
+        rows=len(task.source.outcomes.state),
         variants=len(task.params),
         params=task.params.shape[1],
-        walks_apart=task.walks_apart,
     )
     steps = (ColumnStep.of(task, step) for step in {0, *(int(r.first_step) for r in task.recorders.values())})
     return {step.recording: translated(step, signature) for step in steps}
@@ -112,7 +125,7 @@ def translated(column_step: ColumnStep, signature: Signature) -> Plug:
             step,
             signature.tables,
             signature.shared,
+            table_ranges=signature.table_ranges,
             rows=signature.rows,
             settings=settings,
-            long_chain=signature.walks_apart,
         )

@@ -99,4 +99,5 @@ def probing_agents(study: Study) -> list[Agent]:
     later = (moved, *learner[1:]) if isinstance(learner, tuple) else moved
     later = jax.tree.unflatten(jax.tree.structure(learner), jax.tree.leaves(later))  # a named tuple keeps its type
     visits = study.available * np.float64(study.steps // study.available.sum())
-    return [Agent(learner, 0 * visits, np.float64(0), ()), Agent(later, visits, np.float64(study.steps - 1), ())]
+    last = study.steps if "next_action" in study.extras else study.steps - 1  # a next action belongs to the next step
+    return [Agent(learner, 0 * visits, np.float64(0), ()), Agent(later, visits, np.float64(last), ())]

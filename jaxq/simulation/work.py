@@ -82,6 +82,8 @@ class Work:
         states = arrays.get("walker_state", arrays["position"])
         if not 0 <= states.min() <= states.max() < study.problem.shape[0]:
             raise Misfit("the position of a run is not a state of this problem")
+        if "walker_action" in arrays and not np.isin(arrays["walker_action"], range(study.problem.shape[1])).all():
+            raise Misfit("the next action of a run is not an action of this problem")
         held = jax.tree.map(lambda name: arrays[name].copy(), stored_names(template))
         return Work(held, reached, folded, totals)
 

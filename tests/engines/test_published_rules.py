@@ -144,4 +144,4 @@ def test_no_text_of_the_users_reaches_the_source():
 
     plug = plug_of(task_for(secret_update, {"secret key": np.zeros((3, 2))}))
     assert "store(" in plug.text
-    assert "secret" not in plug.text + plug.interleaved
+    assert "secret" not in plug.text

@@ -10,7 +10,8 @@ import pytest
 from jax import lax
 
 import jaxq
-from jaxq.engines import compiled, cpu_build, plugs
+from jaxq.core.exploration import Walker
+from jaxq.engines import compiled, plugs
 from jaxq.engines.compiler.scalars import Scalars
 from jaxq.engines.self_check import first_carry
 from jaxq.simulation.result import study_of
@@ -50,7 +51,7 @@ def on_the_cpu(task, folder):
     """The tables before and after, as the plug holds them."""
     with jax.enable_x64(True):
         engine, (plug,) = compiled.CompiledEngine(task, jax.devices("cpu")[:1]), plugs.plugs_for(task).values()
-    program = build_program("cpu_loop.cc", cpu_build.plug_source(plug, engine.lanes.width), folder, SANITIZERS)
+    program = build_program("cpu_loop.cc", engine.source_of(plug), folder, SANITIZERS)
     runs, constants = np.arange(RUNS, dtype=np.uint32), engine.constants_at(0)
     _, *tables = engine.pack(first_carry(task, runs))
     arrays = runs, engine.pack_rates(np.full((1, task.columns), 0.1)), constants.settings, *constants.shared, *tables
@@ -65,12 +66,12 @@ def test_the_cpu_loop_is_clean(rule, tmp_path):
     assert (after[0] != before[0]).any()
 
 
-def test_an_exploring_loop_is_clean_from_any_stored_state(tmp_path):
+def test_an_exploring_loop_is_clean_from_the_first_and_the_last_pair(tmp_path):
     explorer = jaxq.behaviours.epsilon_greedy(0.3)
     result = jaxq.simulate(MDP, [0.1, 0.2], 20, rule=jaxq.rules.sarsa(), behaviour=explorer, episodes=2, burn_in=0)
     task = study_of(result, "").task()
-    wild = jax.tree.map(lambda leaf: np.array([-5, 2**40]), task.start.walker)
-    before, after = on_the_cpu(replace(task, start=task.start._replace(walker=wild)), tmp_path)
+    corners = Walker(state=np.array([0, 5]), action=np.array([0, 3]), age=np.array([-5, 2**40]))
+    before, after = on_the_cpu(replace(task, start=task.start._replace(walker=corners)), tmp_path)
     assert (after[0] - before[0]).sum() == 2 * 20 * RUNS  # the visits
 
 

@@ -1,5 +1,7 @@
 """Behaviours against the textbook's loop, and against their own stated probabilities."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +10,18 @@ import pytest
 
 import jaxq
 from jaxq.behaviours import epsilon_greedy, softmax
+from jaxq.common.cgroups import usable_cores
 from jaxq.core.behaviour import Situation
+from jaxq.engines.choice import choose_engine
+from jaxq.engines.self_check import after_a_few_steps
+from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits
 from tests.exploration import plain
 from tests.exploration.plain import NOISY, QUIET
 from tests.support import assert_close
 
 SARSA = jaxq.rules.sarsa()
+FEATURES = np.random.default_rng(0).uniform(-1, 1, (*QUIET.shape, 20))
 CASES = {
     "ε-greedy": (epsilon_greedy(0.2), plain.epsilon_greedy(0.2), False),
     "SARSA by visits": (
@@ -50,7 +57,28 @@ def test_the_engines_agree(behaviour, rule):
     np.testing.assert_array_equal(scan.visits, fused.visits)
 
 
-@pytest.mark.parametrize("actions", [5, 12], ids=["by a mask", "by probabilities"])
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [SARSA, jaxq.rules.linear(FEATURES)], ids=["SARSA", "with loops"])
+def test_a_run_is_the_same_when_many_take_turns(rule):
+    options = {"behaviour": epsilon_greedy(0.2), "rule": rule, "record": "last", "engine": "fused"}
+    few, many = (jaxq.simulate(NOISY, [0.01, 0.02], 300, runs, **options) for runs in (11, 32 * usable_cores()))
+    np.testing.assert_array_equal(many.last[:11], few.last)
+    assert not few.diverged.any()
+
+
+def test_the_engines_choose_the_same_actions_among_ties_and_nan():
+    grid = jaxq.envs.gridworld_4x4()
+    frozen = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q)
+    result = jaxq.simulate(grid, [0.1, 0.2], 50, rule=frozen, behaviour=epsilon_greedy(), record="last")
+    task = study_of(result, "").task()
+    values = np.random.default_rng(0).choice([np.nan, -np.inf, 0, 1], (2, *grid.shape))
+    task = replace(task, start=task.start._replace(learner=values))
+    with jax.enable_x64(True):
+        scan, fused = (after_a_few_steps(choose_engine(task, name), [0], 20).visits for name in ("scan", "fused"))
+    np.testing.assert_array_equal(fused, scan)
+
+
+@pytest.mark.parametrize("actions", [5, 8, 12], ids=["by one look-up", "by two", "by probabilities"])
 def test_epsilon_greedy_draws_each_action_with_its_probability(actions):
     """The bits are spread over their whole range by a stride, so the error is far below that of random ones."""
     values = np.array([1, -np.inf, 1, 0, 1, *[0.5] * (actions - 5)])
@@ -120,6 +148,7 @@ def test_the_pure_layer_takes_the_same_steps_and_sarsa_takes_the_action_that_it_
         ({"behaviour": epsilon_greedy(), "params": {"epsilon": [0.1, 1.5]}}, "epsilon is 1.5"),
         ({"behaviour": epsilon_greedy(), "params": {"eps": 0.1}}, "You can set epsilon"),
         ({"behaviour": epsilon_greedy(lambda k: 1 - k / 50)}, "step 99.*schedule of epsilon"),
+        ({"behaviour": softmax(lambda k: 1 - k / 100), "rule": SARSA}, "step 100.*schedule of temperature"),
         ({"behaviour": softmax(), "rule": jaxq.rules.td0()}, "only the values of states"),
         ({"behaviour": softmax(), "sampling": "synchronous"}, "follows no trajectory"),
         ({"episodes": 10**12}, "fewer episodes"),
@@ -147,10 +176,18 @@ def test_bad_settings_are_refused_at_once():
         jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, episodes=3)
 
 
-def test_probabilities_that_fail_only_during_the_run_mark_it_and_keep_its_earlier_episodes():
-    def fails_midway(here):
-        return jnp.where(here.step == 40, 2, 1) * here.available / here.available.sum()
+def fails_midway(here):
+    return jnp.where(here.step == 40, 2, 1) * here.available / here.available.sum()
 
+
+def test_a_next_action_that_is_not_valid_marks_the_run_too():
+    endless = jaxq.envs.gridworld_1x3()
+    with pytest.warns(UserWarning, match="probabilities that are not valid"):
+        result = jaxq.simulate(endless, 0.1, 100, 3, behaviour=fails_midway, rule=SARSA, record="last")
+    assert result.diverged.all()
+
+
+def test_probabilities_that_fail_only_during_the_run_mark_it_and_keep_its_earlier_episodes():
     with pytest.warns(UserWarning, match="probabilities that are not valid"):
         result = jaxq.simulate(QUIET, 0.1, 100, 3, behaviour=fails_midway, time_limit=1, episodes=50, record="last")
     assert result.diverged.all()

@@ -64,6 +64,17 @@ def test_a_checkpoint_is_refused_to_another_behaviour_limit_or_noise(tmp_path):
             study(37, 5, checkpoint=path, **change)
 
 
+@pytest.mark.parametrize("wrong", [-1, 10**6])
+@pytest.mark.parametrize(("name", "message"), [("walker_state", "not a state"), ("walker_action", "not an action")])
+def test_a_stored_position_outside_the_problem_never_reaches_a_kernel(name, message, wrong, tmp_path):
+    study(37, 5, checkpoint=(path := tmp_path / "checkpoint.npz"))
+    arrays = dict(np.load(path))
+    arrays[name][-1, -1] = wrong
+    np.savez(path, **arrays)
+    with pytest.raises(ValueError, match=message):
+        study(37, 5, checkpoint=path)
+
+
 def test_a_reduced_result_has_the_mean_curve_and_episodes_have_a_table_of_their_own():
     whole = study(300, 5)
     reduced = jaxq.rerun(whole, reduce=True).episode_return.sel(statistic="mean")

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from ...core.philox import BLOCK_STREAMS
 from .arrays import filled, from_memory
 from .graph import BOOL, F64, I64, U32, Node, Range, Unsupported, ancestors
-from .source import RUN, Writer, interleaved, roots_of, type_of
+from .interleaving import Turns, interleaved, learn_function
+from .source import RUN, Writer, always_needed, roots_of, type_of
 from .stores import Loop, Table, plan_stores
 from .translate import Translator
 
 WORTH_DRAWING_AHEAD = 30  # operations
-RUNS_TOGETHER = 4
-LONGEST_SHARED = 400  # lines; a longer step takes long to build for several runs, and gains less
 MAX_LINES = 20_000
 BITS = f"ahead[{RUN}].bits"
 
@@ -31,8 +30,7 @@ class Shared(NamedTuple):
 
 class Plug(NamedTuple):
     text: str  # for one run
-    interleaved: str  # for the CPU: `learn` again, for as many runs as it pays to take together
-    together: int
+    lines: list[str]  # of `learn`, which the CPU writes out again for several runs
     constants: list[NDArray[Any]]  # the arrays in the step's own code, which follow the shared ones as arguments
     operations: int  # in a step, with loops multiplied out
     scratch_bytes: int  # for each lane
@@ -43,16 +41,17 @@ def compile_step(
     tables: Sequence[Any],
     shared: Sequence[Shared],
     *,
+    table_ranges: Sequence[Range | None],
     rows: int,
     settings: Sequence[Range | None],
-    long_chain: bool = False,
 ) -> Plug:
     """Translate `step(tables, shared, settings, alpha, row, now) -> tables`.
 
     `now` lists the fields of a Now, and then the four words of each of `BLOCK_STREAMS`.
 
-    `tables` gives the shapes and types of the state, and `row` lies below `rows`. Settings are numbers that are fixed
-    for each stepsize: floats, or integers within a range. `long_chain` says that each step must wait for the last.
+    `tables` gives the shapes and types of the state. A table that has a range must start inside it, and the step must
+    keep it there. `row` lies below `rows`. Settings are numbers that are fixed for each stepsize: floats, or integers
+    within a range.
     """
     translator = Translator()
     graph = translator.graph
@@ -62,8 +61,8 @@ def compile_step(
         return filled(graph, (), graph.constant(node.range.low, dtype) if is_known(node) else node)
 
     memories = [
-        graph.new("memory", (), np.dtype(table.dtype), (table.size, "table", k), varying=True)
-        for k, table in enumerate(tables)
+        graph.new("memory", (), np.dtype(table.dtype), (table.size, "table", k), varying=True, range=reach)
+        for k, (table, reach) in enumerate(zip(tables, table_ranges, strict=True))
     ]
     before = [from_memory(graph, memory, table.shape) for memory, table in zip(memories, tables, strict=True)]
     arguments = (
@@ -88,9 +87,7 @@ def compile_step(
     try:
         after = translator.evaluate(program, jax.tree.leaves(arguments))
         loops = plan_stores([Table(*parts) for parts in zip(memories, before, after, strict=True)])
-        return written_out(
-            loops, memories, translator.shared, given_arrays=len(shared), settings=len(settings), long_chain=long_chain
-        )
+        return written_out(loops, memories, translator.shared, given_arrays=len(shared), settings=len(settings))
     except Unsupported:
         raise
     except RecursionError:
@@ -100,13 +97,7 @@ def compile_step(
 
 
 def written_out(
-    loops: list[Loop],
-    memories: list[Node],
-    shared: list[NDArray[Any]],
-    *,
-    given_arrays: int,
-    settings: int,
-    long_chain: bool,
+    loops: list[Loop], memories: list[Node], shared: list[NDArray[Any]], *, given_arrays: int, settings: int
 ) -> Plug:
     """The plug that makes these stores. The `shared` arrays after the first `given_arrays` are the step's own."""
     nodes = ancestors([*roots_of(loops), *memories])
@@ -133,14 +124,8 @@ def written_out(
         settings=settings,
         drawing=interleaved(drawing.lines, 1),
     )
-    text, together, several = text + LEARN.format(runs=1, learning=interleaved(learning.lines, 1)), 1, ""
-    if len(learning.lines) <= LONGEST_SHARED:
-        # Other runs can fill the waits of a long chain, such as a polynomial. Without one, mixing only costs registers.
-        chained = long_chain or any(node.op == "call" and node.detail == "multiply_add" for node in nodes)
-        together = RUNS_TOGETHER
-        several = LEARN.format(runs=together, learning=interleaved(learning.lines if chained else ONE_RUN, together))
-    constants = shared[given_arrays:]
-    return Plug(text, several, together, constants, operations, learning.scratch_bytes)
+    text += learn_function(learning.lines, Turns(runs=1, lines=1))
+    return Plug(text, learning.lines, shared[given_arrays:], operations, learning.scratch_bytes)
 
 
 def is_known(node: Node) -> bool:
@@ -148,7 +133,7 @@ def is_known(node: Node) -> bool:
 
 
 def drawn_ahead(nodes: list[Node], roots: list[Node]) -> list[Node]:
-    """The costly values that depend on the clock alone, such as random bits, where the rest of the step takes them.
+    """The values that depend on the clock alone and are costly or random, where the rest of the step takes them.
 
     The CPU finds these for many steps at once, in vector lanes, before it learns from any.
     """
@@ -160,7 +145,14 @@ def drawn_ahead(nodes: list[Node], roots: list[Node]) -> list[Node]:
             from_clock.add(node)
     taken = {arg for node in nodes if node not in from_clock for arg in node.args} | set(roots)
     candidates = sorted(taken & from_clock, key=lambda node: node.number)
-    return [node for node in candidates if len(ancestors([node])) > WORTH_DRAWING_AHEAD]
+    in_every_step = set(ancestors(roots, args_of=always_needed))
+
+    def is_worth_it(node: Node) -> bool:
+        parts = ancestors([node])
+        random = any(part.op == "input" and part.detail.startswith(BITS) for part in parts[:-1])
+        return len(parts) > WORTH_DRAWING_AHEAD or (random and node in in_every_step)
+
+    return list(filter(is_worth_it, candidates))
 
 
 TEMPLATE = """\
@@ -174,12 +166,5 @@ using namespace jaxq;
 
 JAXQ_INLINE void draw_ahead(const Now* now, Ahead* ahead, int k) {{
 {drawing}
-}}
-"""
-ONE_RUN = ["  { const Inputs one[] = {in[@]}; learn(one, now + @, row + @, alpha, ahead + @, k); }".replace("@", RUN)]
-LEARN = """
-JAXQ_INLINE void learn(const Inputs (&in)[{runs}], const Now* now, const i64* row,
-                       f64s alpha, const Ahead* ahead, int k) {{
-{learning}
 }}
 """

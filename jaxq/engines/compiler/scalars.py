@@ -17,6 +17,10 @@ COMPARISONS = {"eq": operator.eq, "lt": operator.lt, "le": operator.le}
 BOOLEAN = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
 
+def keeps_every_bit(mask: int, values: Range) -> bool:
+    return values.low >= 0 and not ~mask & (2 ** values.high.bit_length() - 1)
+
+
 class Scalars(Graph):
     def like(self, value: Any, node: Node) -> Node:
         return value if isinstance(value, Node) else self.constant(value, node.dtype)
@@ -53,6 +57,8 @@ class Scalars(Graph):
         for kept, other in ((a, b), (b, a)):
             if other.is_constant and other.detail == neutral:
                 return kept
+            if op in ("max", "min") and other.is_constant and not np.isnan(other.detail):
+                return self.select(self.compare("le" if op == "max" else "ge", kept, other), other, kept)
         return self.node(op, (a, b), a.dtype)
 
     def add(self, a: Node, b: Any) -> Node:
@@ -123,6 +129,8 @@ class Scalars(Graph):
         for kept, other in ((a, b), (b, a)):
             if other.is_constant and not other.detail:
                 return other if op == "and" else kept
+            if other.is_constant and op == "and" and keeps_every_bit(int(other.detail), kept.range):
+                return kept
             if other.is_constant and a.dtype == BOOL:
                 return {"and": kept, "or": other}.get(op) or self.invert(kept)
         bounds, reach = [node.range.high for node in (a, b) if node.range.low >= 0], None

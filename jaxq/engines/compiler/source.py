@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .graph import BOOL, Node, Store, ancestors
+from .graph import BOOL, F64, Node, Store, ancestors
 from .stores import Loop
 
 INFIX = {
@@ -46,7 +46,7 @@ def combined(op: str, a: str, b: str) -> str:
 class Writer:
     """Writes one function. Each node is computed once, outside every loop that it does not depend on.
 
-    In its lines, RUN stands for the number of a run, so that `interleaved` can write them out for several.
+    In its lines, RUN stands for the number of a run, so that interleaving.py can write them out for several.
     """
 
     def __init__(self, given: dict[Node, str]) -> None:
@@ -79,6 +79,9 @@ class Writer:
         args = [self.text(arg, node.varying and op != "load") for arg in node.args]
         if op in INFIX:
             value = combined(op, *args)
+        elif op == "select" and compares_floats(node.args[0]):
+            compared = [self.text(arg, node.varying) for arg in node.args[0].args]
+            value = f"if_{CALLED[node.args[0].op]}({', '.join(compared + args[1:])})"
         elif op == "neg":
             value = f"-{args[0]}"
         else:
@@ -87,7 +90,7 @@ class Writer:
         self.line(f"const {kind} {self.new_name(node)} = {value};")
 
     def branch(self, node: Node) -> None:
-        """What only the rare case needs goes in a function, on one line so that `interleaved` keeps it together."""
+        """What only the rare case needs goes in a function, on one line so that interleaving keeps it together."""
         condition, yes, no = node.args
         lines, names, self.lines = self.lines, dict(self.names), []
         self.compute([yes])
@@ -144,13 +147,12 @@ class Writer:
             self.line(f"store({array}, {offset}, {value});")
 
 
+def compares_floats(node: Node) -> bool:
+    return node.op in ("eq", "lt", "le") and node.args[0].dtype == F64
+
+
 def always_needed(node: Node) -> tuple[Node, ...]:
     return node.args[::2] if node.op == "rarely" else node.args
-
-
-def interleaved(lines: list[str], runs: int) -> str:
-    """Each statement once for each run. The processor can then work on one run while another waits for a result."""
-    return "\n".join(line.replace(RUN, str(run)) for line in lines for run in range(runs if RUN in line else 1))
 
 
 def accumulated(combine: str, total: Node, a: str, b: str) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from .arrays import UNROLL, Array, flat_offset, new_counters
-from .graph import BOOL, Node, Store, ancestors, require_inside
+from .graph import BOOL, Node, Store, Unsupported, ancestors, require_inside
 
 
 class Table(NamedTuple):
@@ -45,6 +45,8 @@ def plan_stores(tables: list[Table]) -> list[Loop]:
     for loop in loops:
         for memory, store in loop.stores:
             require_inside(store.offset, memory.detail[0])
+            if memory.range and not memory.range.holds(store.value.range):
+                raise Unsupported("an index that it keeps for the next step could not be shown to stay in range")
     return loops
 
 

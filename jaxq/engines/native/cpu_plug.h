@@ -22,13 +22,17 @@ JAXQ_INLINE void learn_steps(const Job& job, const Tile& tile, int row, u32 grou
     common.settings[i] = load(reinterpret_cast<const f64s*>(job.settings), i64{i} * JAXQ_GROUPS + group);
 
   const u64 learner = (tile.run + row) * JAXQ_GROUPS + group;
+  // The runs' tables lie at known distances, so one register serves them all. The empty asm keeps it in one piece.
+#define JAXQ_SET(k, type, size)                                         \
+  common.table##k = static_cast<type*>(job.tables[k]) + learner * size; \
+  asm("" : "+r"(common.table##k));
+  JAXQ_TABLES(JAXQ_SET)
+#undef JAXQ_SET
   u32 runs[kRuns];
 #pragma GCC unroll 8
   for (int w = 0; w < kRuns; w++) {
     inputs[w] = common, runs[w] = job.runs[tile.run + row + w];
-    // The runs' tables lie at known distances, so one register serves them all.
-#define JAXQ_SET(k, type, size) \
-  inputs[w].table##k = static_cast<type*>(job.tables[k]) + learner * size + i64{w} * JAXQ_GROUPS * size;
+#define JAXQ_SET(k, type, size) inputs[w].table##k += i64{w} * JAXQ_GROUPS * size;
     JAXQ_TABLES(JAXQ_SET)
 #undef JAXQ_SET
   }

@@ -101,6 +101,24 @@ JAXQ_INLINE f64s maximum(f64s a, f64s b) {
 JAXQ_INLINE f64s larger(f64s a, f64s b) { return __builtin_ia32_maxpd(a, b); }
 #endif
 
+#ifdef __AVX__
+// Written in C++, these choices become branches, or pass floats through the integer registers.
+#define JAXQ_BLEND(name, compare)                                                       \
+  JAXQ_INLINE f64 name(f64 a, f64 b, f64 yes, f64 no) {                                 \
+    f64 mask, chosen;                                                                   \
+    asm(compare " %2, %1, %0" : "=x"(mask) : "x"(a), "x"(b));                           \
+    asm("vblendvpd %3, %2, %1, %0" : "=x"(chosen) : "x"(no), "x"(yes), "x"(mask));      \
+    return chosen;                                                                      \
+  }
+JAXQ_BLEND(if_equal, "vcmpeqsd") JAXQ_BLEND(if_less, "vcmpltsd") JAXQ_BLEND(if_at_most, "vcmplesd")
+#undef JAXQ_BLEND
+
+JAXQ_INLINE i64 if_less(f64 a, f64 b, i64 yes, i64 no) {
+  asm("vucomisd %1, %2; cmova %3, %0" : "+r"(no) : "xm"(a), "x"(b), "r"(yes) : "cc");
+  return no;
+}
+#endif
+
 #if defined(__AVX2__) && JAXQ_LANES == 1
 #define JAXQ_ROWS_AT_ONCE
 typedef f64 Row __attribute__((vector_size(32), aligned(8), may_alias));
@@ -112,17 +130,18 @@ JAXQ_INLINE Row larger_of_each(Row a, Row b) {
   return Row(RowFlags(__builtin_ia32_maxpd256(a, b)) | RowFlags(__builtin_ia32_cmppd256(a, b, kUnordered)));
 }
 
-JAXQ_INLINE Row largest_everywhere(Row row) {
+JAXQ_INLINE f64 row_maximum(const f64* table, i64 first) {
+  const Row row = *reinterpret_cast<const Row*>(table + first);
   const Row halves = larger_of_each(row, Row{row[1], row[0], row[3], row[2]});
-  return larger_of_each(halves, Row{halves[2], halves[3], halves[0], halves[1]});
+  return larger_of_each(halves, Row{halves[2], halves[3], halves[0], halves[1]})[0];
 }
-
-JAXQ_INLINE f64 row_maximum(const f64* table, i64 first) { return largest_everywhere(*reinterpret_cast<const Row*>(table + first))[0]; }
 
 JAXQ_INLINE i64 greedy_mask(const f64* table, i64 first) {
   constexpr int kNotLess = 5;
   const Row row = *reinterpret_cast<const Row*>(table + first);
-  return __builtin_ia32_movmskpd256(__builtin_ia32_cmppd256(row, largest_everywhere(row), kNotLess));
+  const Row pairs = __builtin_ia32_maxpd256(row, Row{row[1], row[0], row[3], row[2]});
+  const Row all = __builtin_ia32_maxpd256(pairs, Row{pairs[2], pairs[3], pairs[0], pairs[1]});
+  return __builtin_ia32_movmskpd256(__builtin_ia32_cmppd256(row, Row{all[0], all[0], all[0], all[0]}, kNotLess));
 }
 #endif
 
@@ -130,9 +149,13 @@ JAXQ_INLINE i64 greedy_mask(const f64* table, i64 first) {
 template <class Vector>
 using Table = Vector*;
 
+// Indexed as an array, an address fits in one instruction. GCC would take a pointer's sum apart, and hold the parts.
+template <class T>
+using Entries = T[];
+
 template <class T>
 JAXQ_INLINE T load(const T* array, i64 offset) {
-  if constexpr (!kVector<T>) return array[offset];
+  if constexpr (!kVector<T>) return (*reinterpret_cast<const Entries<T>*>(array))[offset];
   T value;
   __builtin_memcpy(&value, static_cast<const void*>(array + offset), sizeof value);
   return value;
@@ -143,7 +166,7 @@ JAXQ_INLINE void store(T* array, i64 offset, T value) {
   if constexpr (kVector<T>)
     __builtin_memcpy(static_cast<void*>(array + offset), &value, sizeof value);
   else
-    array[offset] = value;
+    (*reinterpret_cast<Entries<T>*>(array))[offset] = value;
 }
 
 #if JAXQ_LANES > 1

@@ -60,6 +60,16 @@ JAXQ_INLINE T maximum(T a, T b) { return select(equal(a, a), larger(a, b), a); }
 template <class T>
 JAXQ_INLINE T minimum(T a, T b) { return select(equal(a, a), smaller(a, b), a); }
 
+// A comparison and a choice in one, which a processor can make without leaving its floating-point registers.
+template <class Real, class T>
+JAXQ_INLINE T if_equal(Real a, Real b, T yes, T no) { return select(equal(a, b), yes, no); }
+
+template <class Real, class T>
+JAXQ_INLINE T if_less(Real a, Real b, T yes, T no) { return select(less(a, b), yes, no); }
+
+template <class Real, class T>
+JAXQ_INLINE T if_at_most(Real a, Real b, T yes, T no) { return select(at_most(a, b), yes, no); }
+
 #ifndef JAXQ_ROWS_AT_ONCE
 template <class Array, class Offset>
 JAXQ_INLINE f64s row_maximum(Array table, Offset first) {
@@ -68,7 +78,8 @@ JAXQ_INLINE f64s row_maximum(Array table, Offset first) {
 
 template <class Array>
 JAXQ_INLINE i64s greedy_mask(Array table, i64s first) {
-  const f64s largest = row_maximum(table, first);
+  const f64s largest =
+      larger(larger(load(table, first), load(table, first + 1)), larger(load(table, first + 2), load(table, first + 3)));
   i64s mask{};
   for (int i = 0; i < 4; i++) mask |= select(less(load(table, first + i), largest), i64s{}, spread(i64{1} << i));
   return mask;
@@ -115,6 +126,9 @@ struct Ahead {
 #define JAXQ_FIELD(k, type) type drawn##k[kAhead];
   JAXQ_AHEAD(JAXQ_FIELD)
 #undef JAXQ_FIELD
+#ifndef JAXQ_WARPS
+  char spacing[64];  // so that the runs do not compete for the same sets of the cache
+#endif
 };
 
 }  // namespace jaxq

@@ -1,0 +1,49 @@
+"""One step for several runs at once, so that the CPU can work on one run while another waits for a result."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from .source import RUN
+
+LONGEST_SHARED = 400  # lines; a longer step takes long to build for several runs, and gains less
+RUNS_TOGETHER = 4
+LEARN = """
+JAXQ_INLINE void learn(const Inputs (&in)[{runs}], const Now* now, const i64* row,
+                       f64s alpha, const Ahead* ahead, int k) {{
+{body}
+}}
+"""
+WHOLE_STEP = "  { const Inputs one[] = {in[@]}; learn(one, now + @, row + @, alpha, ahead + @, k); }".replace("@", RUN)
+
+
+class Turns(NamedTuple):
+    runs: int
+    lines: int | None = None  # that a run takes in its turn; None is the whole step
+
+
+def turns_for(lines: Sequence[str], *, walks_apart: bool, runs_a_core: float) -> Turns:
+    if len(lines) > LONGEST_SHARED:
+        return Turns(1)
+    # A step that chooses its own action is one long chain of reads. Eight runs fill its waits, and longer turns keep
+    # them from running out of registers. With fewer runs a core, the time loop hands out only four at a time.
+    if walks_apart and runs_a_core >= 32 and len(lines) <= LONGEST_SHARED // 2:
+        return Turns(2 * RUNS_TOGETHER, 12)
+    # Without a chain, such as a polynomial, mixing the runs only costs registers.
+    chained = walks_apart or any("multiply_add" in line for line in lines)
+    return Turns(RUNS_TOGETHER, 1 if chained else None)
+
+
+def learn_function(lines: Sequence[str], turns: Turns) -> str:
+    body = interleaved(lines, turns.runs, turns.lines) if turns.lines else interleaved([WHOLE_STEP], turns.runs)
+    return LEARN.format(runs=turns.runs, body=body)
+
+
+def interleaved(lines: Sequence[str], runs: int, turn: int = 1) -> str:
+    """The lines of a run once for each run, `turn` at a time. Those that open and close a loop serve all runs."""
+    written: list[str] = []
+    for of_a_run, group in groupby(lines, lambda line: RUN in line):
+        block, copies = list(group), range(runs if of_a_run else 1)
+        for first in range(0, len(block), turn):
+            written += [line.replace(RUN, str(run)) for run in copies for line in block[first : first + turn]]
+    return "\n".join(written)
