@@ -21,7 +21,7 @@ from tests.exploration.plain import NOISY, QUIET
 from tests.support import assert_close
 
 SARSA = jaxq.rules.sarsa()
-FEATURES = np.random.default_rng(0).uniform(-1, 1, (*QUIET.shape, 20))
+FORGETTING = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: (0.99 * q).at[t.state, t.action].add(alpha * t.reward))
 CASES = {
     "ε-greedy": (epsilon_greedy(0.2), plain.epsilon_greedy(0.2), False),
     "SARSA by visits": (
@@ -58,7 +58,7 @@ def test_the_engines_agree(behaviour, rule):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", [SARSA, jaxq.rules.linear(FEATURES)], ids=["SARSA", "with loops"])
+@pytest.mark.parametrize("rule", [SARSA, FORGETTING], ids=["SARSA", "with a loop"])
 def test_a_run_is_the_same_when_many_take_turns(rule):
     options = {"behaviour": epsilon_greedy(0.2), "rule": rule, "record": "last", "engine": "fused"}
     few, many = (jaxq.simulate(NOISY, [0.01, 0.02], 300, runs, **options) for runs in (11, 32 * usable_cores()))

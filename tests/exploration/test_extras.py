@@ -36,10 +36,11 @@ def test_a_fixed_behaviour_shows_each_extra_on_the_transitions_that_every_rule_g
 
 
 def test_a_log_gives_the_next_action_taken_from_the_next_state():
-    rows = {"s": [0, 1, 0, 2], "a": [0, 1, 2, 1], "r": 0, "sp": [1, 2, 1, 3], "terminated": [False, False, False, True]}
-    notes = jaxq.replay(jaxq.read_log(pd.DataFrame(rows)), 0.1, 0.9, **NOTING).notes.values[0, 0, :4]
-    np.testing.assert_array_equal(notes[:, 1], [1, 1, 1, 0])
-    np.testing.assert_array_equal(notes[:, 3], [False, True, True, True])
+    rows = pd.DataFrame({"s": [0, 1, 0, 1, 0, 2], "a": [0, 1, 2, 0, 1, 1], "r": 0, "sp": [1, 2, 1, 0, 1, 3]})
+    log = jaxq.read_log(rows.assign(terminated=rows.sp == 3))
+    notes = jaxq.replay(log, 0.1, 0.9, **NOTING).notes.values[0, 0, :6]
+    np.testing.assert_array_equal(notes[:, 1], [1, 1, 0, 1, 1, 0])
+    np.testing.assert_array_equal(notes[:, 3], [False, True, False, False, True, True])
 
 
 def test_synchronous_sarsa_learns_the_values_of_its_behaviour():
