@@ -155,8 +155,9 @@ VICTIM = """
 import sys, jaxq
 from jaxq.simulation import checkpoint
 from jaxq.simulation import driver
-checkpoint.SECONDS_BETWEEN = checkpoint.WORK_PER_SAVE = 0  # so that many kills land inside a save
-driver.CALL_SECONDS = 0.004
+if "--save-always" in sys.argv:  # so that many kills land inside a save
+    checkpoint.SECONDS_BETWEEN = checkpoint.WORK_PER_SAVE = 0
+    driver.CALL_SECONDS = 0.004
 arguments = jaxq.envs.frozen_lake(["SFS", "FHG"]), [0.1, jaxq.stepsizes.polynomial(0.6)]
 jaxq.simulate(*arguments, 10, 16)
 print("ready", flush=True)
@@ -169,7 +170,7 @@ print(result.data.to_dataarray().values.tobytes().hex())
 def test_kills_at_random_moments_change_no_bit(tmp_path):
     path, reached = tmp_path / "c", set()
     for delay in np.random.default_rng(0).uniform(0.03, 0.1, 10):
-        process = start_python(VICTIM, path)
+        process = start_python(VICTIM, path, "--save-always")
         assert process.stdout.readline() == "ready\n"
         time.sleep(delay)
         process.kill()
