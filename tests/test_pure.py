@@ -136,6 +136,7 @@ def test_what_was_not_recorded_is_named():
         jaxq.init(SOURCE).read("tail_average")
 
 
+@pytest.mark.slow
 def test_a_learner_may_carry_a_key_of_its_own_while_it_is_averaged():
     def update(learner, t, alpha):
         return jaxq.rules.q_learning().update(learner[0], t, alpha), jax.random.split(learner[1])[0]

@@ -40,6 +40,7 @@ def test_simulate_stores_resumes_and_plots(command, tmp_path):
         assert (tmp_path / f"{kind}.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_replay_and_estimate(command):
     assert "tail average" in command("replay log.csv --gamma 0.9 -o r.nc")[1]
     assert command("plot r.nc")[:2] == (0, "Drew r.png\n")
@@ -130,6 +131,7 @@ def test_any_result_is_drawn_or_refused_in_one_line(command, monkeypatch, result
         assert not re.search(r"\w=|jaxq\.", errors.partition("In Python")[0])
 
 
+@pytest.mark.slow
 def test_huge_rewards_give_one_line_at_most(command):
     rows = jaxq.read_log("log.csv").to_dataframe()
     rows.assign(reward=rows.reward * 1e160).to_csv("huge.csv")
@@ -148,6 +150,7 @@ def test_overflow_in_a_command_that_succeeds_is_said_once(command, monkeypatch):
     assert (status, errors.count("\n"), "overflowed" in errors) == (0, 1, True)
 
 
+@pytest.mark.slow
 def test_a_console_with_few_characters():
     code = "from jaxq.cli import main; main()"
     assert "55.124" in run_python(code, "solve", "gridworld_1x3", PYTHONIOENCODING="ascii")

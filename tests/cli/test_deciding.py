@@ -8,6 +8,7 @@ import pytest
 import jaxq
 
 
+@pytest.mark.slow
 def test_recommend_prints_stores_and_draws_the_librarys_table(command):
     found = jaxq.recommend(jaxq.read_log("log.csv"), 0.9)
     status, out, errors = command("recommend log.csv --gamma 0.9 -o table.csv --plot table.pdf")

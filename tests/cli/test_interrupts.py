@@ -18,6 +18,7 @@ sys.addaudithook(interrupt)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("entry", "library"), [("script", "typer"), ("module", "typer"), ("script", "jax")])
 def test_ctrl_c_while_the_command_starts(entry, library):
     process = start_python(CTRL_C_ON_IMPORT.format(library) + ENTRIES[entry], "simulate", "gridworld_1x3")

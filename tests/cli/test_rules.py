@@ -61,6 +61,7 @@ def test_every_built_in_rule_has_its_name_on_the_command_line(command):
     assert [rule.traits.constructor for rule in found] == jaxq.rules.__all__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [SWEEP, f"{SIMULATE} -a 0.2,0.1 --rule td0"])
 def test_the_table_has_each_number_under_its_labels(command, line):
     printed = command(f"{line} -o r.nc")[1].split("over runs:\n")[1].splitlines()

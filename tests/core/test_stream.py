@@ -56,6 +56,7 @@ def test_alias_tables_hold_each_mass_exactly(weights):
     assert held.tolist() == mass.tolist()
 
 
+@pytest.mark.slow
 def test_sampled_frequencies_match_the_model():
     mdp = awkward_mdp(1)
     behaviour = np.random.default_rng(0).uniform(0.2, 1, mdp.shape) * mdp.available

@@ -66,6 +66,7 @@ def test_off_keeps_nothing(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_processes_can_build_read_and_evict_at_once(folder):
     code = """
 from jaxq.engines import builds

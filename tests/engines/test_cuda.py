@@ -74,6 +74,7 @@ def test_the_kernel_agrees_with_scan_when_emulated_and_compiles_for_a_gpu_withou
         assert build.spilled_bytes == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "taken"), [(0, 0), (20_000, 64 * 8 * 32)], ids=["all", "the averages"])
 def test_tables_that_do_not_fit_stay_in_global_memory(limit, taken, gpu):
     gpu.shared_limit = limit

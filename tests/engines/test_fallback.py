@@ -57,6 +57,7 @@ def test_what_the_compiler_does_not_know(reason):
     assert_falls_back(rule_with(REFUSED[reason]), reason)
 
 
+@pytest.mark.slow
 def test_a_parameter_that_the_compiler_does_not_know(monkeypatch):
     apply = translate.Translator.apply
 

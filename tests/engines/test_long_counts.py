@@ -33,6 +33,7 @@ def test_resuming_carries_the_counter_the_stepsize_and_the_stream(engine, first)
     np.testing.assert_allclose(result.tail_average[0, 0], np.mean(iterates, 0), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_small_stepsize_reaches_the_answer_in_float64_and_leaves_the_flag_alone(engine):
     # The scan engine launches a kernel for each step on a GPU.

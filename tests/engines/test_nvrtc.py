@@ -14,6 +14,7 @@ from tests.engines.harness import MDP, q_learning_task
 OLDEST_CARD = {12: "sm_70", 13: "sm_75"}  # that the manual promises
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
 def test_the_kernel_compiles_for_the_oldest_card(monkeypatch):
     from cuda.bindings import nvrtc

@@ -117,6 +117,7 @@ def guarded_writes(q, t, alpha, choices=3):
     return lax.cond(t.discount > 0, lambda: q.at[t.next_state].max(0.0), lambda: q.at[t.state, 0].set(1.0))
 
 
+@pytest.mark.slow
 def test_a_few_writes_cost_the_same_in_any_table():
     def operations(states):
         mdp = jaxq.envs.random_mdp(states, 4)

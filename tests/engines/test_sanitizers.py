@@ -66,6 +66,7 @@ def test_the_cpu_loop_is_clean(rule, tmp_path):
     assert (after[0] != before[0]).any()
 
 
+@pytest.mark.slow
 def test_an_exploring_loop_is_clean_from_the_first_and_the_last_pair(tmp_path):
     explorer = jaxq.behaviours.epsilon_greedy(0.3)
     result = jaxq.simulate(MDP, [0.1, 0.2], 20, rule=jaxq.rules.sarsa(), behaviour=explorer, episodes=2, burn_in=0)

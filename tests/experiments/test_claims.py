@@ -77,6 +77,7 @@ def test_nothing_holds_if_one_entry_is_nan_in_every_run(name, monkeypatch):
     assert verdicts(name, losing(jaxq.simulate, where)) == {NOT_MEASURED}
 
 
+@pytest.mark.slow
 def test_nothing_holds_if_a_run_diverges_late():
     assert verdicts("figure1", losing(jaxq.simulate, {"run": 0, "step": -1}), steps=1000) == {NOT_MEASURED}
 
@@ -87,6 +88,7 @@ def test_a_prediction_of_nan_does_not_hold(monkeypatch):
     assert verdicts("predicted_bias") == {NOT_MEASURED}
 
 
+@pytest.mark.slow
 def test_the_bounding_sequences_notice_nan():
     rule = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q.at[2, 1].set(jnp.nan))
     assert np.isnan(sandwich.bounded_runs(LINE, 10, 1, rule=rule)[..., 3:].max((0, 1))).all()

@@ -7,6 +7,7 @@ from jaxq.experiments import cliff_walking, maximisation_bias
 from jaxq.experiments.claims import FAILS, HOLDS, judge
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", [cliff_walking, maximisation_bias], ids=lambda module: module.TITLE)
 def test_the_verdicts_tell_the_right_exploration_from_twice_as_much(module):
     def verdicts(epsilon):

@@ -49,6 +49,7 @@ def test_a_study_has_the_law_of_the_textbook_loop(case):
         plain.assert_same_mean(found**2, expected**2, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("behaviour", "rule"), [(epsilon_greedy(0.2), SARSA), (softmax(), jaxq.rules.double_q())])
 def test_the_engines_agree(behaviour, rule):
     options = {"behaviour": behaviour, "rule": rule, "episodes": 9, "time_limit": 7, "burn_in": 0, "at": [50]}

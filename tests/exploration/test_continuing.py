@@ -32,6 +32,7 @@ def test_a_stored_result_extends_to_the_same_bits(engine, tmp_path):
     assert (longer.visits.sum(["state", "action"]) == 300).all()
 
 
+@pytest.mark.slow
 def test_a_behaviour_that_decays_by_visits_needs_no_code_to_go_on(tmp_path):
     behaviour = epsilon_greedy(jaxq.stepsizes.by_visits(0.5))
     assert_same_bits(jaxq.extend(reopened(study(37, 2, behaviour), tmp_path), 99, 5), study(99, 5, behaviour))
@@ -51,6 +52,7 @@ def test_ones_own_behaviour_must_be_passed_again_and_be_the_same(tmp_path):
     assert_same_bits(jaxq.extend(loaded, 99, behaviour=own(2.0)), study(99, 5, own(2.0)))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_refused_to_another_behaviour_limit_or_noise(tmp_path):
     path = tmp_path / "checkpoint"
     assert_same_bits(study(37, 5, checkpoint=path), study(37, 5, checkpoint=path))
@@ -64,6 +66,7 @@ def test_a_checkpoint_is_refused_to_another_behaviour_limit_or_noise(tmp_path):
             study(37, 5, checkpoint=path, **change)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [-1, 10**6])
 @pytest.mark.parametrize(("name", "message"), [("walker_state", "not a state"), ("walker_action", "not an action")])
 def test_a_stored_position_outside_the_problem_never_reaches_a_kernel(name, message, wrong, tmp_path):
@@ -75,6 +78,7 @@ def test_a_stored_position_outside_the_problem_never_reaches_a_kernel(name, mess
         study(37, 5, checkpoint=path)
 
 
+@pytest.mark.slow
 def test_a_reduced_result_has_the_mean_curve_and_episodes_have_a_table_of_their_own():
     whole = study(300, 5)
     reduced = jaxq.rerun(whole, reduce=True).episode_return.sel(statistic="mean")

@@ -50,6 +50,7 @@ def test_synchronous_sarsa_learns_the_values_of_its_behaviour():
     assert_same_mean(found, jaxq.solve(QUIET, policy=behaviour).q.values[None, QUIET.available])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampling", ["trajectory", "synchronous"])
 def test_reward_noise_is_normal(sampling):
     from scipy.stats import kstest
@@ -67,6 +68,7 @@ def test_recorded_visits_are_those_of_walking_again():
     assert (recorded.visits_at.sum(["state", "action"]) == 10).all()
 
 
+@pytest.mark.slow
 def test_a_table_takes_stepsizes_above_one_only_on_request():
     with pytest.raises(ValueError, match="large_stepsizes=True"):
         jaxq.simulate(one_state(), 1.5, 10)

@@ -45,6 +45,7 @@ def test_the_error_of_a_given_policy_is_that_of_the_jackknife_over_units():
     assert (found.upper - found.lower) / 2 == pytest.approx(stats.t.ppf(0.975, 59) * error, rel=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", [POLICY, None])
 def test_intervals_cover_where_each_unit_has_a_lasting_effect(policy):
     truth, count = exact_value(UNIFORM if policy is None else policy), 100

@@ -152,6 +152,7 @@ def test_a_difference_carries_the_error_of_later_values():
     assert row.upper - row.difference == pytest.approx(0.5 * 1.98 / np.sqrt(100), rel=0.2)
 
 
+@pytest.mark.slow
 def test_where_actions_do_not_matter_it_rarely_departs():
     logs = [log_of(customers(seed, **NO_EFFECT)) for seed in range(60)]
     assert sum(len(jaxq.recommend(log, GAMMA).changed) > 0 for log in logs) <= 60 * 0.1 + 2 * np.sqrt(60 * 0.1 * 0.9)

@@ -22,6 +22,7 @@ def width(found):
     return (found.upper - found.lower).values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "count"), [(None, 6), (jaxq.rules.linear(envs.random_features(LINE, 3)), 3)])
 def test_simultaneous_batch_means_take_bonferronis_multiplier(rule, count):
     result = jaxq.simulate(LINE, 0.1, 10**4, rule=rule)

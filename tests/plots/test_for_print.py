@@ -24,6 +24,7 @@ def as_pdf(save):
     return written.getvalue()
 
 
+@pytest.mark.slow
 def test_a_users_own_save_has_no_type_3_fonts_and_their_settings_are_untouched():
     figure = Figure()
     ax = figure.subfigures(1, 2)[0].subplots()

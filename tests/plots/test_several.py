@@ -35,6 +35,7 @@ def colours(ax):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OF_SEVERAL)
 def test_each_result_is_named_and_has_one_colour_of_its_own(name, pair):
     found = colours(draw(name, pair))

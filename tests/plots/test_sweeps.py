@@ -65,6 +65,7 @@ def test_the_bias_against_a_parameter_with_and_without_extrapolation(swept):
             np.testing.assert_allclose(lines[plots.typeset(f"{label}, gain = 0.5")].get_xydata(), bias, equal_nan=False)
 
 
+@pytest.mark.slow
 def test_a_loaded_sweep_gives_the_same_table(swept, tmp_path):
     swept.save(tmp_path / "r.nc")
     frame = numbers.error_curves(jaxq.load(tmp_path / "r.nc"))

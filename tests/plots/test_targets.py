@@ -93,6 +93,7 @@ def test_q_learnings_normal_law_is_not_drawn_for_other_data(options, reason):
     assert "no limit law" in ax.get_legend().texts[0].get_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "where"), [(None, {"state": 1, "action": 1}), (rules.linear(FEATURES), {"feature": 3})]
 )

@@ -62,6 +62,7 @@ def test_a_bad_row_is_named(row, shown):
         MDP.from_arrays(wrong, R, 0.9, 1, states=["high", "low"], actions=["wait", "act"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_unavailable_action_is_never_taken_or_maximised_over(engine):
     mask = np.array([[True, False], [True, True]])
@@ -99,6 +100,7 @@ def test_episodes_start_outside_terminal_states_by_default():
     assert MDP.from_arrays(moves, [1, 2, 0], 0.9, 1).start.tolist() == [0.5, 0.5, 0]
 
 
+@pytest.mark.slow
 def test_a_long_sparse_chain_stays_sparse():
     n = 50_000
     moves = [

@@ -121,6 +121,7 @@ def test_one_hot_features_give_the_table(engine):
     np.testing.assert_allclose(theta.values.reshape(table.shape), table.fillna(0), atol=1e-12)
 
 
+@pytest.mark.slow
 def test_plain_gradient_descent_is_the_plain_rule():
     assert_close(*(jaxq.simulate(MDP, 0.1, 500, rule=rules.linear(ONE_HOT, how)) for how in (None, optax.sgd(1.0))))
 

@@ -15,6 +15,7 @@ def run(runs=3, steps=60, **options):
     return jaxq.simulate(LINE, [0.1, 0.2], steps, runs, **{"q0": STARTS, "burn_in": 0, "at": [0, 7]} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_run_starts_from_its_own_table(engine):
     result = run([5, 2, 9], record=EVERYTHING, engine=engine)

@@ -54,6 +54,7 @@ def test_extending_a_reduced_result():
         jaxq.extend(study(), steps=10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reduce", [False, True])
 @pytest.mark.parametrize("call", [3, 9])
 def test_ctrl_c_keeps_the_work(monkeypatch, tmp_path, reduce, call):
@@ -97,6 +98,7 @@ def test_a_checkpoint_of_other_arguments_is_refused_and_kept(tmp_path, changes, 
     assert path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_changed_function_is_noticed(tmp_path):
     study(checkpoint=tmp_path / "c", stepsizes=lambda k: 0.1 + 0 * k, test_function=lambda q: q.max())
     with pytest.raises(ValueError, match=r"stepsizes.*test_function"):

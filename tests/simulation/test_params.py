@@ -32,6 +32,7 @@ def assert_slice(swept, alone, **values):
     xr.testing.assert_allclose(swept.data.sel(values, drop=True), alone.data, rtol=1e-11, atol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_combination_equals_a_plain_loop_and_the_call_with_it_alone(engine):
     result = run(engine=engine, **FULL)
@@ -85,6 +86,7 @@ def test_parameters_go_by_name_or_else_by_position():
     assert_close(run(rule=like_an_argument, params=None), run(params={"bonus": 2}))
 
 
+@pytest.mark.slow
 def test_the_pure_step_takes_parameters_under_vmap():
     def last(bonus):
         def step(state, _):
@@ -142,6 +144,7 @@ def test_tables_have_a_column_for_each_parameter(tmp_path):
     assert list(result.to_dataframe(at=True))[:5] == ["run", "stepsize", "bonus", "gain", "step"]
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_loads_extends_and_keeps_its_device(tmp_path):
     result = run(**FULL)
     result.save(tmp_path / "r.nc")

@@ -49,6 +49,7 @@ def test_a_function_of_the_state_keeps_the_fused_engine():
     assert (result.engine, result.top.item()) == ("fused", result.last.max().item())
 
 
+@pytest.mark.slow
 def test_editing_a_result_does_not_change_how_it_goes_on(tmp_path):
     def fresh():
         return jaxq.simulate(MDP, 0.1, 100, at=[10, 50])

@@ -108,6 +108,7 @@ def test_unseen_pairs_are_named(record):
     assert result.visits.sum() == 1000
 
 
+@pytest.mark.slow
 def test_visits_are_those_of_the_trajectory():
     result = jaxq.simulate(awkward_mdp(0), 0.1, 70_000, 5)
     np.testing.assert_array_equal(result.visits[4], jaxq.trajectory(result, run=4).visits)
@@ -189,6 +190,7 @@ def test_what_was_not_recorded_says_how_to_record_it():
         _ = jaxq.simulate(LINE, 0.1, 10).last_at
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_it_runs_where_jit_is_switched_off(engine):
     with jax.disable_jit():

@@ -48,6 +48,7 @@ def test_differentiating_q_learning_gives_its_closed_forms(function):
     assert_same(function(NOISY, behaviour=behaviour, rule=OWN), function(NOISY, behaviour=behaviour))
 
 
+@pytest.mark.slow
 def test_differentiating_linear_q_learning_gives_its_closed_forms():
     built_in = rules.linear(np.random.default_rng(3).normal(size=(*NOISY.shape, 3)))
     own = replace(built_in, name="a copy, which declares nothing")
@@ -63,6 +64,7 @@ def test_gaussian_noise_counts_as_outcomes_with_its_first_five_moments_do(functi
     assert_same(function(replace(TWO, reward_sd=2.0)), function(build(rows, TWO.gamma)))
 
 
+@pytest.mark.slow
 def test_known_values_of_soft_q_learning():
     soft = {"rule": rules.soft_q(), "params": {"tau": 2}}
     fixed, bias = (f(TWO, **soft).values.ravel() for f in (theory.fixed_point, theory.bias_coefficient))
@@ -163,6 +165,7 @@ def test_continuous_randomness_is_said_to_be_approximate():
     assert_allclose(np.diag(found), np.diag(theory.limit_covariance(replace(TWO, reward_sd=2.0))), rtol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -64,6 +64,7 @@ def test_the_advice_predicts_its_error_and_beats_its_neighbours(steps):
     assert mse.mean("run", skipna=False).sum(skipna=False) < 1.2 * others.values.mean(0).sum((1, 2)).min()
 
 
+@pytest.mark.slow
 def test_extrapolation_is_advised_where_the_bias_is_linear():
     # With one action there is no maximum, and a walk that lingers makes B large.
     mdp = build([(s, 0, chance, t, 1 - 2 * s, False) for s in (0, 1) for t, chance in ((s, 0.9), (1 - s, 0.1))])
