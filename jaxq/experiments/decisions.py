@@ -13,7 +13,7 @@ from .ward import ward
 
 TITLE = "Recommendations from a log"
 CAPTION = (
-    "Each point is one log from a generated intensive-care problem with 700 states and 25 actions. Left: the exact "
+    "Each point is one log from a generated intensive-care problem with 25 treatments. Left: the exact "
     "value of the policy that recommend returns. Right: the error of its estimated value, as a share of the interval's "
     "half-width, so that points between the lines are covered. Standard errors are over logs."
 )

@@ -19,16 +19,16 @@ from .statistics import Floats, Simulate, visitable
 TITLE = "Which intervals from a log are reliable"
 CAPTION = (
     "The share of the default 95% intervals that are marked reliable, how often those cover q*, and how often those "
-    "that are withheld would have, with two standard errors over logs. Each panel below the targets is a problem on "
-    "which one of the rules is needed."
+    "that are withheld would have, with two standard errors over logs. The data grows from left to right. The last "
+    "four panels are hard cases: rows that depend on each other, states that are seldom reached, and skewed rewards."
 )
 CLAIMS = {
     "share": Claim("With enough data, most intervals are reliable.", "jaxq", "The share marked reliable", low=0.8),
-    "covers": Claim("Those intervals cover.", "jaxq", "Their coverage", low=0.93),
+    "covers": Claim("The reliable intervals cover q*.", "jaxq", "Their coverage", low=0.93),
     "honest": Claim(
         "With too little data, or rows that depend on each other, few intervals are both reliable and wrong.",
         "jaxq",
-        "The share of all intervals that are",
+        "The share of all intervals that are marked reliable and miss q*",
         high=0.07,
     ),
     "settles": Claim("The data that data_needed asks for settles a state.", "jaxq", "The share settled", low=0.7),
@@ -100,7 +100,7 @@ def cases(simulate: Simulate) -> list[Case]:
         Case("Random 100×4, γ = 0.95", "visits a pair", partial(random_problems, simulate), (20,), (125,)),
         Case("Gridworld 4×4", "steps", walks_in(envs.gridworld_4x4()), (), (10**5,)),
         Case("Customers", "customers", partial(customers, simulate, named=True), (2, 5), (10, 50)),
-        Case("Customers, not named", "customers", partial(customers, simulate, named=False), (50,)),
+        Case("Customers with no unit column", "customers", partial(customers, simulate, named=False), (50,)),
         Case("RiverSwim", "steps", walks_in(river()), (300, 3000, 30_000), (300_000,)),
         Case("Lognormal rewards", "visits a pair", skewed_rewards, (5, 20), (40, 200)),
     ]
