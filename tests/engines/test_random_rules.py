@@ -9,7 +9,9 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+import jaxq
 from jaxq.engines import cpu_build
+from jaxq.simulation.result import study_of
 from tests.engines.harness import assert_engines_agree, assert_same_state, final_state, task_for
 from tests.engines.random_rules import random_rule
 
@@ -27,6 +29,13 @@ def one_case():
     return task, final_state(task, "scan")
 
 
+@cache
+def exploring_case():
+    result = jaxq.simulate(jaxq.envs.gridworld_4x4(), 0.1, 50, behaviour=jaxq.behaviours.epsilon_greedy(), burn_in=0)
+    task = study_of(result, "").task()
+    return task, final_state(task, "scan")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the fused engine builds no CPU plug here")
 @pytest.mark.parametrize(("compiler", "target"), [("clang++", "native"), ("clang++", "x86-64"), ("c++", "x86-64")])
@@ -37,4 +46,6 @@ def test_other_compilers_and_processors_agree(compiler, target, monkeypatch):
     monkeypatch.setattr(cpu_build, "FLAGS", [*cpu_build.FLAGS, f"-march={target}"])
     cpu_build.plug_address.cache_clear()
     task, expected = one_case()
+    assert_same_state(final_state(task), expected)
+    task, expected = exploring_case()  # which has no vector lanes
     assert_same_state(final_state(task), expected)

@@ -47,7 +47,7 @@ JAXQ_INLINE To convert(From value) {
 template <class Answer>
 JAXQ_INLINE auto as_flags(Answer answer) {
   if constexpr (kVector<Answer>)
-    return __builtin_convertvector(answer, flags);
+    return convert<flags>(answer);
   else
     return answer;
 }
