@@ -15,7 +15,8 @@ TITLE = "Recommendations from a log"
 CAPTION = (
     "Each point is one log from a generated intensive-care problem with 25 treatments. Left: the exact "
     "value of the policy that recommend returns. Right: the error of its estimated value, as a share of the interval's "
-    "half-width, so that points between the lines are covered. Standard errors are over logs."
+    "half-width, so that points between the lines are covered. Points are spread sideways, so that they do not "
+    "hide each other. Standard errors are over logs."
 )
 GAIN = "The true gain over the logged policy"
 CLAIMS = {
