@@ -1,46 +1,64 @@
-"""Pin a release: `python -m tests.stored.write FOLDER`, run with that release's jaxq."""
+"""Pin a release: `python -m tests.stored.write tests/stored/release_N`, run with that release's jaxq.
+
+`test_releases.py` finds the new folder by its name.
+"""
 
 import contextlib
 import io
+import itertools
 import json
 import signal
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+from tqdm import tqdm
 
 import jaxq
-from tests.stored import program, studies
+from tests.stored import pinned, program
 
 
-class InterruptingStream(io.StringIO):
-    """Presses Ctrl-C when the progress bar first appears."""
+@contextlib.contextmanager
+def interrupted_at(share):
+    """Presses Ctrl-C once the progress bar has passed this share."""
 
-    def write(self, text):
-        if not self.tell():
+    def update(bar, count):
+        bar.n += count
+        if bar.n >= share * bar.total:
             signal.raise_signal(signal.SIGINT)
-        return super().write(text)
+
+    with (
+        mock.patch.object(tqdm, "update", update),
+        contextlib.redirect_stderr(io.StringIO()),
+        contextlib.suppress(jaxq.Interrupted),
+    ):
+        yield
 
 
-def interrupted_checkpoint(name, path):
-    """Stops the study at its first pause, so that the checkpoint has work left to do."""
-    with contextlib.redirect_stderr(InterruptingStream()), contextlib.suppress(jaxq.Interrupted):
-        studies.run(name, checkpoint=path, progress=True)
+def write_checkpoint(name, path, share):
+    if name == "reduced":  # so that it holds totals as well as runs
+        fewer = pinned.run(name, runs=2)
+        with interrupted_at(0.7):
+            jaxq.extend(fewer, runs=5, checkpoint=path, progress=True)
+    else:
+        with interrupted_at(share):
+            pinned.run(name, checkpoint=path, progress=True)
     path.with_name(f".{path.name}.lock").unlink(missing_ok=True)
 
 
 def write(folder):
+    folder.mkdir()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     warnings.simplefilter("ignore")
-    expected = program.outputs()
-    for name in (*studies.NAMES, *studies.MISCOUNTED):
-        result = studies.run(name)
-        result.save(folder / f"{name}.nc")
-        interrupted_checkpoint(name, folder / f"{name}.npz")
-        for stage, data in (("stored", result.data), ("extended", studies.extended(name, result).data)):
-            expected |= {f"{name} {stage} {record}": values.values for record, values in data.items()}
-    np.savez_compressed(folder / "numbers.npz", **expected)
+    longer = {}
+    # Some checkpoints stop before the burn-in is over, and some after.
+    for name, share in zip(pinned.NAMES, itertools.cycle([0.65, 0.35])):
+        pinned.run(name).save(folder / f"{name}.nc")
+        write_checkpoint(name, folder / f"{name}.npz", share)
+        longer |= {f"{name} {record}": values.values for record, values in pinned.longer(name).data.items()}
+    np.savez_compressed(folder / "longer.npz", **longer)
     lines = [f" {json.dumps(name)}: {json.dumps(listed)}" for name, listed in program.signatures().items()]
     (folder / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
