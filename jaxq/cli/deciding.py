@@ -10,7 +10,7 @@ import jaxq
 
 from ..common.writing import atomic_path
 from . import destinations, inputs, outputs
-from .inputs import Autoreset, Columns, Decimal, Encoding, Json, LogFile, LogGamma, Panel, Terminal
+from .inputs import Autoreset, Columns, Decimal, Encoding, Gaps, Json, LogFile, LogGamma, Lookalikes, Panel, Terminal
 from .interrupts import orderly_interrupt
 
 if TYPE_CHECKING:
@@ -34,13 +34,23 @@ def evaluate(
     terminal: Terminal = None,
     panel: Panel = False,
     autoreset: Autoreset = None,
+    gaps: Gaps = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Estimate the value of a policy from a log, or of the logged policy, with an interval."""
     rows = inputs.log(
-        log, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+        log,
+        columns,
+        terminal=terminal,
+        panel=panel,
+        autoreset=autoreset,
+        gaps=gaps,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     found = jaxq.evaluate(rows, policy_of(policy, rows), gamma, level, start=label(start, rows.states))
     return outputs.print_json(fields(found)) if as_json else print(f"{rows}\n{found}")
@@ -57,15 +67,25 @@ def recommend(
     terminal: Terminal = None,
     panel: Panel = False,
     autoreset: Autoreset = None,
+    gaps: Gaps = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Print a decision table from a log: what to do in each state, how much better that is, and how sure."""
     destinations.check_files(log, output, (".csv",))
     destinations.check_files(log, plot, (".png", ".pdf", ".svg"))
     rows = inputs.log(
-        log, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+        log,
+        columns,
+        terminal=terminal,
+        panel=panel,
+        autoreset=autoreset,
+        gaps=gaps,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     found = jaxq.recommend(rows, gamma, level, start=label(start, rows.states))
     if output is not None:

@@ -17,7 +17,7 @@ BEHAVIOURS = ("epsilon_greedy", "softmax")
 Problem = Annotated[
     str, Argument(help="A built-in one, such as gridworld_4x4; a Gymnasium id; or a CSV, Parquet, xlsx or npz file.")
 ]
-LogFile = Annotated[Path, Argument(help="A CSV, Parquet or xlsx file of transitions.")]
+LogFile = Annotated[Path, Argument(help="A CSV, Parquet or xlsx file of transitions, or a folder of Parquet parts.")]
 Gamma = Annotated[float | None, Option(help="The discount. Built-in problems have their own.")]
 LogGamma = Annotated[float, Option(help="The discount.")]
 Columns = Annotated[
@@ -34,6 +34,10 @@ Autoreset = Annotated[
         "--autoreset/--no-autoreset", help="Whether a log's row after each ending is a reset. Default: the rows decide."
     ),
 ]
+Gaps = Annotated[
+    str | None, Option(help="Where a panel skips a time: cut to take no move across the gap, or move to take one.")
+]
+Lookalikes = Annotated[str | None, Option(help="For labels that differ only in case or spaces: merge or keep.")]
 Behaviour = Annotated[
     str | None,
     Option(

@@ -13,6 +13,7 @@ REMEDY = re.compile(rf"({OPENINGS}) |(jaxq|theory|result)\.\w")
 PHRASES = {
     r'columns=\{"(\w+)": "its name"\}': r"--column \1=NAME",
     r'columns=\{"(\w+)": None\}': r"--column \1=",
+    r'columns=\{"(\w+)": "(\w+)"\}': r"--column \1=\2",
     r"autoreset=False": "--no-autoreset",
     r"the mask available=": "an npz array named available",
     r"jaxq\.plots\.values": "--kind values",

@@ -1,7 +1,6 @@
 """The model inside a Gymnasium environment."""
 
 import inspect
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,7 +23,8 @@ def from_gymnasium(env: Any, gamma: float, **options: Any) -> MDP:
 
     `env` is an id, with `options` for `gymnasium.make`; an environment, wrapped or not; or a bare table in which
     `P[state][action]` lists (probability, next state, reward, terminated). The last two take the option `start`, as
-    `MDP.from_arrays` does. Without it, episodes start by the environment's `initial_state_distrib` or `isd`.
+    `MDP.from_arrays` does. Without it, episodes start by the environment's `initial_state_distrib` or `isd`,
+    and if it has neither, in any state that is not terminal.
 
     States and actions keep the table's labels. Time limits are not part of the model, and Taxi's `action_mask` is not
     applied: it marks actions that are useless but legal.
@@ -87,10 +87,9 @@ def start_of(layers: list[Any], name: str) -> Any:
         return None
     layer, attribute = found[0]
     if subclass := overriding(layer, "reset", leaving=attribute):
-        warnings.warn(
-            f"{subclass} overrides reset, but episodes of {name} are taken to start by {attribute}. If they start "
-            "elsewhere, pass start= with the environment.",
-            stacklevel=3,
+        raise ValueError(
+            f"{subclass} overrides reset, so {attribute} may not say where episodes of {name} start. Pass start= with "
+            f"the environment: a state, or env.unwrapped.{attribute} if it does."
         )
     return getattr(layer, attribute)
 

@@ -147,10 +147,10 @@ def settled_shares(runs: int) -> Floats:
 
 
 def counted_log(mdp: jaxq.MDP, counts: Floats) -> jaxq.Log:
-    """A log with a weighted row for each of the MDP's outcomes."""
+    """A log with a counted row for each of the MDP's outcomes."""
     state, action = np.divmod(mdp.pair, mdp.n_actions)
     rows = {"s": state, "a": action, "r": mdp.reward, "sp": mdp.successor, "count": counts.ravel()}
-    return jaxq.read_log(pd.DataFrame(rows))
+    return jaxq.read_log(pd.DataFrame(rows), {"count": "count"})
 
 
 def compute(simulate: Simulate, *, runs: int, sizes: int | None) -> Tables:

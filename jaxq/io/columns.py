@@ -23,6 +23,8 @@ USUAL_NAMES = {
 }
 # Where no heading has a usual name, the first of these that the table has is taken.
 LIKELY_NAMES = {
+    "state": "context",
+    "action": "arm",
     "cost": "cost costs",
     "reward_sd": "rewardsd rewardstd",
     "terminated": "isterminal isterminated absorbing isabsorbing",

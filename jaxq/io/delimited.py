@@ -3,8 +3,10 @@
 import codecs
 import csv
 import io
+import re
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
@@ -29,6 +31,7 @@ class Layout(NamedTuple):
     header_row: int  # from 1
     header_line: int  # the same, counting the line breaks inside quotes
     width: int  # a spreadsheet pads every row to its widest
+    quoted: bool  # every heading is in quotes, and so is text below
 
 
 def from_csv(content: bytes, roles: Roles, *, name: str, encoding: str, decimal: str | None) -> Table:
@@ -38,6 +41,8 @@ def from_csv(content: bytes, roles: Roles, *, name: str, encoding: str, decimal:
         layout = layout_of(content, roles, name)
         if len(content) > 2 * layout.width * tables.MAX_ROWS:  # only then can there be too many rows
             tables.within_row_limit(content.count(b"\n") - layout.header_line, name)
+        if layout.quoted:
+            content = without_missing_values(content, layout.separator)
         body = regular_rows(content, layout, roles.places(layout.header, name), decimal)
         if body is None:
             body = any_rows(content, layout)
@@ -55,7 +60,18 @@ def from_csv(content: bytes, roles: Roles, *, name: str, encoding: str, decimal:
             f"The rows of {name} do not fit its header ({str(error).strip()}). Look for an unclosed quote, or for "
             "separators or decimal commas inside cells that are not quoted."
         ) from error
-    return from_frame(body, layout.header, roles, name=name, separator=layout.separator)
+    table = from_frame(body, layout.header, roles, name=name, separator=layout.separator)
+    # Text has no types, but `Log.save` starts with a byte-order mark, which pandas does not.
+    return replace(table, saved=table.saved and content.startswith(codecs.BOM_UTF8))
+
+
+def without_missing_values(content: bytes, separator: str) -> bytes:
+    """R quotes all text, so its NA without quotes is a missing value. That becomes an empty cell."""
+    edge = re.escape(separator).encode() + rb"\r\n"
+    bare = rb"NA(?<![^%s]NA)(?![^%s])" % (edge, edge)
+    if not re.search(bare, content):
+        return content
+    return re.sub(rb'("[^"]*")|' + bare, lambda found: found[1] or b'""', content)
 
 
 def layout_of(content: bytes, roles: Roles, name: str) -> Layout:
@@ -78,7 +94,8 @@ def layout_of(content: bytes, roles: Roles, name: str) -> Layout:
         header = ["", *header]
     while not header[-1]:
         header.pop()
-    return Layout(separator, header, number, line, width)
+    headings = separator.join(f'"{heading}"' for heading in header if heading)
+    return Layout(separator, header, number, line, width, quoted='"' in head.partition(headings)[2])
 
 
 def first_rows(head: str, separator: str) -> list[tuple[list[str], int]]:

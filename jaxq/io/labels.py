@@ -1,9 +1,8 @@
 """The labels that the cells of a table stand for: states, actions, units and episodes."""
 
 import re
-import warnings
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -16,7 +15,9 @@ from . import cells
 from .tables import Table
 
 WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,18}))(?:[.,]0+)?")
-FILL_IN = "Fill it in, or remove the row."
+NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?")
+NEVER_LABELS = {"nan", "NaN", "<NA>", "#N/A"}  # only a program writes these
+FILL_IN = "That is a missing value. Fill it in, or remove the row."
 
 Codes = NDArray[np.signedinteger]  # of any width, so widen them before any arithmetic
 
@@ -59,8 +60,16 @@ def filled(table: Table, role: str, decimal: str, more: Sequence[Any] = ()) -> L
 
 def refuse_empty(table: Table, role: str, empty: NDArray[np.bool_]) -> None:
     if empty.any():
-        for part in table.parts(role):
-            table.refuse_any(part, empty & (cells.distinct(table, part)[0] < 0), FILL_IN)
+        parts = table.parts(role)
+        for part in parts:
+            table.refuse_any(part, empty & (len(parts) == 1 or is_missing(table, part)), FILL_IN)
+        table.refuse_any(role, empty, FILL_IN)
+
+
+def is_missing(table: Table, role: str) -> NDArray[np.bool_]:
+    """The cells that are empty, or that hold NA or the like, even among words."""
+    codes, values = cells.distinct(table, role)
+    return np.array([str(value).casefold() in cells.MISSING for value in values] + [True])[codes]
 
 
 def labelled(table: Table, roles: Sequence[str], decimal: str, more: Sequence[Any] = ()) -> Labelled:
@@ -92,10 +101,16 @@ def labelled(table: Table, roles: Sequence[str], decimal: str, more: Sequence[An
 def shared_labels(table: Table, parts: Sequence[str], decimal: str, more: Sequence[Any]) -> Labelled:
     found = [cells.distinct(table, part) for part in parts]
     written = dict.fromkeys(value for values in (*(values for _, values in found), more) for value in values)
-    label_of = as_labels([value for value in written if value != ""], decimal)
+    label_of = as_labels(present(written), decimal)
     ordered = sorted(set(label_of.values()))
-    if ordered and isinstance(ordered[0], str):
-        warn_of_twins(ordered, f"{table.name}, column {table.headings[parts[0]]!r}")
+    if ordered and isinstance(ordered[0], str) and (groups := lookalikes(table, parts[0], ordered)):
+        uses: Counter[str] = Counter()
+        for codes, values in found:
+            for value, count in zip(values, np.bincount(codes[codes >= 0], minlength=len(values)), strict=True):
+                uses[label_of.get(value, "")] += count
+        commonest = {label: max(group, key=uses.__getitem__) for group in groups for label in group}
+        label_of = {value: commonest.get(label, label) for value, label in label_of.items()}
+        ordered = sorted(set(label_of.values()))
     places = {label: place for place, label in enumerate(ordered)}
     positions = {value: places[label] for value, label in label_of.items()}
     narrow = np.min_scalar_type(-len(ordered) - 1)  # in a long log, the time goes into filling memory
@@ -105,17 +120,33 @@ def shared_labels(table: Table, parts: Sequence[str], decimal: str, more: Sequen
     return Labelled(pd.Index(ordered, dtype=object).infer_objects(), columns, positions)
 
 
-def warn_of_twins(labels: list[str], place: str) -> None:
-    """Name labels that differ only in case, spaces or a full stop. Single letters, such as a and A, often do."""
-    first: dict[str, str] = {}
+def present(values: Iterable[Any]) -> list[Any]:
+    """The values that are not missing. NA can be a name among words, but among numbers it is a gap."""
+    values = [value for value in values if value != ""]
+    others = [value for value in values if not (isinstance(value, str) and value.casefold() in cells.MISSING)]
+    if len(others) < len(values) and 2 * sum(bool(NUMBER.fullmatch(str(value))) for value in others) > len(others):
+        return others
+    return [value for value in values if value not in NEVER_LABELS]
+
+
+def lookalikes(table: Table, role: str, labels: list[str]) -> list[list[str]]:
+    """The groups of labels to merge, as they differ only in case, spaces or a full stop. Single letters often do."""
+    if table.lookalikes == "keep":
+        return []
+    spellings = defaultdict(list)
     for label in labels:
-        plain = " ".join(normalize("NFKC", label).casefold().split()).rstrip(".")
-        if len(plain) > 1 and first.setdefault(plain, label) != label:
-            warnings.warn(
-                f"In {place}, {first[plain]!r} and {label!r} count as two labels. If they are one, write them alike.",
-                stacklevel=2,
-            )
-            return
+        spellings[plain_spelling(label)].append(label)
+    groups = [group for plain, group in spellings.items() if len(plain) > 1 and len(group) > 1]
+    if groups and table.lookalikes is None:
+        raise ValueError(
+            f"In {table.name}, column {table.headings[role]!r}, the labels {groups[0][0]!r} and {groups[0][1]!r} look "
+            'alike. If they are one, pass lookalikes="merge". If they are two, pass lookalikes="keep".'
+        )
+    return groups
+
+
+def plain_spelling(label: str) -> str:
+    return " ".join(normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def as_labels(values: list[Any], decimal: str) -> dict[Any, Any]:

@@ -17,7 +17,7 @@ from ..problems.mdp import MDP, assemble
 from ..problems.outcomes import Outcomes
 from . import cells, labels, numbers
 from .columns import Roles
-from .sources import Source, checked_file, other_than_utf8, read_table, warn_unused
+from .sources import Source, checked_file, other_than_utf8, read_table, warn_of_unused_columns, warn_unused
 from .tables import MAX_BYTES, within_limit
 
 REQUIRED = ("state", "action", "next_state", "probability", "reward")
@@ -48,6 +48,7 @@ def read_mdp(
     action_axis: int | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    lookalikes: str | None = None,
 ) -> MDP:
     """Read an MDP from a table of outcomes, in any form that `read_log` takes, or from the arrays of an npz file.
 
@@ -59,7 +60,7 @@ def read_mdp(
         source: A path or a DataFrame.
         gamma: The discount. An npz file may hold it instead.
         columns: As in `read_log`. For an npz file, {argument of `MDP.from_arrays`: the name of its array}.
-        decimal, encoding: As in `read_log`.
+        decimal, encoding, lookalikes: As in `read_log`.
         P, R: The names of these arrays in an npz file, where they are not usual ones.
         start, terminal, action_axis: As in `MDP.from_arrays`. The first two can also name an array.
 
@@ -69,7 +70,7 @@ def read_mdp(
     MDP: 2 states, 1 action, 3 outcomes, γ = 0.9
     """
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz":
-        warn_unused("an npz file", decimal=decimal, encoding=other_than_utf8(encoding))
+        warn_unused("an npz file", decimal=decimal, encoding=other_than_utf8(encoding), lookalikes=lookalikes)
         given = {"P": P, "R": R, "start": start, "terminal": terminal, "gamma": gamma, "action_axis": action_axis}
         for role, name in Roles.of((), tuple(ARRAYS), columns).given.items():
             if given.get(role) is not None:
@@ -77,14 +78,16 @@ def read_mdp(
             given[role] = name
         return from_npz(checked_file(source), given)
     advice = {"reward": 'If it is to be minimised, use columns={"cost": "its name"}.'}
-    table = read_table(source, Roles.of(REQUIRED, OPTIONAL, columns, **advice), encoding=encoding, decimal=decimal)
+    roles = Roles.of(REQUIRED, OPTIONAL, columns, **advice)
+    table = read_table(source, roles, encoding=encoding, decimal=decimal, lookalikes=lookalikes)
+    warn_of_unused_columns(table, roles)
     warn_unused("a table of outcomes", P=P, R=R, action_axis=action_axis)
     if gamma is None:
         raise ValueError("A table does not hold the discount. Give gamma, such as 0.99.")
     mark = numbers.decimal_mark(table, decimal)
-    terminated = table.optional("terminated", cells.flags)
+    terminated = cells.optional_flags(table, "terminated")
     if terminated is None:
-        terminated = table.optional("done", cells.flags)
+        terminated = cells.optional_flags(table, "done")
     elif "done" in table.cells:
         warnings.warn(f"The column {table.headings['done']!r} is not used: a model only terminates.", stacklevel=2)
     if terminated is None:

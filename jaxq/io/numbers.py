@@ -81,6 +81,11 @@ def parsed(table: Table, role: str, decimal: str) -> pd.Series:
     return plain.astype("float64[pyarrow]")
 
 
+def paying(table: Table) -> str:
+    """The role of the column that the rewards come from."""
+    return "cost" if "cost" in table.cells else "reward"
+
+
 def rewards(table: Table, decimal: str) -> NDArray[np.float64]:
     """The rewards, or minus the costs."""
     if "cost" in table.cells:

@@ -1,19 +1,18 @@
 """From a path or a DataFrame to a table, by the reader for its kind of file."""
 
 import io
-import lzma
 import os
-import tarfile
 import warnings
 import zipfile
-import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-from pandas.io.common import get_handle
 
 from ..common.messages import some
+from . import arrow
+from .archives import is_misnamed, unpacked
 from .columns import Roles
 from .delimited import from_csv
 from .tables import HEADER_WITHIN, MAX_BYTES, Table, from_frame, within_limit, within_row_limit
@@ -71,24 +70,38 @@ def other_than_utf8(encoding: str) -> str | None:
     return None if encoding in (UTF8, "utf-8") else encoding
 
 
-def read_table(source: Source, roles: Roles, *, encoding: str, decimal: str | None) -> Table:
+def read_table(source: Source, roles: Roles, *, encoding: str, decimal: str | None, lookalikes: str | None) -> Table:
+    if lookalikes not in (None, "merge", "keep"):
+        raise ValueError(f'lookalikes is {lookalikes!r}. Give "merge" or "keep".')
     if isinstance(source, pd.DataFrame):
         warn_unused("a DataFrame", encoding=other_than_utf8(encoding))
         table = from_headed_frame(source, roles, "DataFrame")
     elif isinstance(source, str | os.PathLike):
-        table = from_file(checked_file(source), roles, encoding=encoding, decimal=decimal)
+        path = Path(source).expanduser()
+        if path.is_dir():
+            warn_unused("a folder of Parquet files", encoding=other_than_utf8(encoding))
+            table = arrow.from_folder(path, roles)
+        else:
+            table = from_file(checked_file(source), roles, encoding=encoding, decimal=decimal)
     else:
         raise TypeError(f"Give a file's path or a pandas DataFrame, not {type(source).__name__}.")
+    # The labels of a saved log are as they were meant. Only in a CSV file is its layout proof enough of that.
+    return replace(table, lookalikes=lookalikes or ("keep" if table.saved and table.separator else None))
+
+
+def warn_of_unused_columns(table: Table, roles: Roles) -> None:
     if table.unused:
         warnings.warn(
             f"{table.name} has columns that are not used: {', '.join(map(repr, table.unused))}. If one matters, "
             f'give it a role with columns={{"ROLE": "its name"}}. The optional roles are {", ".join(roles.optional)}.',
             stacklevel=3,
         )
-    return table
 
 
 def from_file(path: Path, roles: Roles, *, encoding: str, decimal: str | None) -> Table:
+    if is_misnamed(path):
+        found = kind_of(path, path.read_bytes(), encoding) or "plain text"
+        raise ValueError(f"{path.name} is {found}, and not the compressed file that {path.suffix} means. Rename it.")
     content = unpacked(path)
     kind = kind_of(path, content, encoding)
     if kind is None:
@@ -98,18 +111,7 @@ def from_file(path: Path, roles: Roles, *, encoding: str, decimal: str | None) -
     warn_unused(kind, encoding=other_than_utf8(encoding))
     if kind == WORKBOOK:
         return from_workbook(content, roles, path.name)
-    return from_arrow(content, roles, name=path.name, kind=kind)
-
-
-def unpacked(path: Path) -> bytes:
-    """The file's bytes, decompressed as pandas would if its name ends in .gz, .zip or the like."""
-    try:
-        with get_handle(path, "rb", compression="infer", is_text=False) as opened:
-            content = opened.handle.read(MAX_BYTES + 1)
-    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
-        raise ValueError(f"{path.name} is damaged, and cannot be unpacked ({error}). Copy it again.") from error
-    within_limit(len(content), MAX_BYTES, unit="unpacked bytes", name=path.name)
-    return content
+    return (arrow.from_parquet if kind == PARQUET else arrow.from_feather)(content, roles, path.name)
 
 
 def kind_of(path: Path, content: bytes, encoding: str) -> str | None:
@@ -128,23 +130,6 @@ def from_headed_frame(frame: pd.DataFrame, roles: Roles, name: str) -> Table:
     levels = [level for level in frame.index.names if level and level in roles.given.values() and level not in frame]
     frame = frame.assign(**{level: frame.index.get_level_values(level) for level in levels}) if levels else frame
     return from_frame(frame.set_axis(range(frame.shape[1]), axis=1), list(frame.columns), roles, name=name)
-
-
-def from_arrow(content: bytes, roles: Roles, *, name: str, kind: str) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        if kind == PARQUET:
-            file = pq.ParquetFile(pa.BufferReader(content))
-            within_row_limit(file.metadata.num_rows, name)
-            rows = file.read()
-        else:
-            rows = pa.ipc.open_file(content).read_all()
-        frame = rows.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{name} is damaged, or is not {kind}. Export it again.") from error
-    return from_headed_frame(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), roles, name)
 
 
 def from_workbook(content: bytes, roles: Roles, name: str) -> Table:

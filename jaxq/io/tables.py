@@ -1,5 +1,6 @@
 """A table whose columns are named by role, and the limits on its size."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,9 @@ from .columns import Roles, simplified
 MAX_BYTES, MAX_ROWS = 2**31, 5 * 10**7
 HEADER_WITHIN = 50
 ROW_NAMES = ("", "unnamed:0", "indexlevel0")  # the headings under which pandas and R save row numbers
+SAVED_HEADER = re.compile(
+    "state,action,reward,next_state,terminated,truncated(,unit)?(,count)?(,actions_in_state,actions_in_next_state)?"
+)
 
 T = TypeVar("T")
 
@@ -26,17 +30,23 @@ class Table:
         cells: A column for each role. The index is the row number that the user sees: a file's first line is 1.
         headings: The user's name for each role's column.
         guessed: The roles that only a likely name gave to their columns.
+        declined: The roles that the user said no column has.
         unused: The headings of the columns that have no role.
         name: What messages call the table.
         separator: Of a CSV file.
+        saved: Whether it has just the headings and the types that `Log.save` writes.
+        lookalikes: What to do with labels that differ only in case or spaces: "merge", "keep", or None to refuse.
     """
 
     cells: pd.DataFrame
     headings: dict[str, Any]
     guessed: frozenset[str]
+    declined: frozenset[str]
     unused: list[Any]
     name: str
     separator: str | None = None
+    saved: bool = False
+    lookalikes: str | None = None
 
     def parts(self, role: str) -> list[str]:
         """The columns that play this role together."""
@@ -61,7 +71,7 @@ class Table:
             self.refuse(role, int(np.argmax(faulty)), remedy)
 
     def optional(self, role: str, read: Callable[["Table", str], T]) -> T | None:
-        """`read(self, role)`, or None if no column has the role. A guess that the cells belie is given up, aloud."""
+        """`read(self, role)`, or None if no column has the role. If only a guess gave it the role, errors say so."""
         if role not in self.cells:
             return None
         try:
@@ -69,8 +79,11 @@ class Table:
         except ValueError as error:
             if role not in self.guessed:
                 raise
-            warnings.warn(f"The column {self.headings[role]!r} is not used as the {role}: {error}", stacklevel=4)
-            return None
+            raise ValueError(f'{error} If the column means something else, pass columns={{"{role}": None}}.') from None
+
+    def give_up(self, role: str, reason: str) -> None:
+        """Say that a column does not get the role that its heading suggests, since its cells belie it."""
+        warnings.warn(f"The column {self.headings[role]!r} is not used as the {role}: {reason}", stacklevel=5)
 
 
 def within_limit(size: int, limit: int, *, unit: str, name: str) -> None:
@@ -91,14 +104,27 @@ def from_frame(
     headings = {role: header[place] for role, place in places.items()}
     guessed = frozenset(role for role in places if roles.is_guess(role, headings[role]))
     cells = frame[list(places.values())].set_axis(list(places), axis=1)
-    if cells["state"].hasnans:
-        cells = cells.dropna(how="all", subset=[role for role in places if role not in guessed])
+    if cells["action"].hasnans:  # a sheet can have its times or units filled in below the last row
+        cells = cells.dropna(how="all", subset=list(set(places) - (guessed - {"state", "action", "cost"})))
     if cells.empty:
         raise ValueError(f"{name} has a header but no rows.")
     unused = [
         heading or f"number {place + 1}" if isinstance(heading, str) else heading
         for place, heading in enumerate(header)
         if place not in places.values()
-        and not (simplified(heading) in ROW_NAMES and (place == 0 or heading or not frame[place].notna().any()))
+        and not (simplified(heading) in ROW_NAMES and (place == 0 or heading or is_blank(frame, place)))
     ]
-    return Table(cells, headings, guessed, unused, name, separator)
+    declined = frozenset(role for role, heading in roles.given.items() if heading is None)
+    return Table(cells, headings, guessed, declined, unused, name, separator, saved=is_saved(header, cells))
+
+
+def is_blank(frame: pd.DataFrame, place: int) -> bool:
+    return place in frame and not frame[place].notna().any()
+
+
+def is_saved(header: Sequence[Any], cells: pd.DataFrame) -> bool:
+    """Whether a table is laid out as `Log.save` writes it. Its counts are floats, as a column of items seldom is."""
+    if not SAVED_HEADER.fullmatch(",".join(map(str, header))) or not {"terminated", "truncated"} <= set(cells):
+        return False
+    flags = {str(cell) for role in ("terminated", "truncated") for cell in cells[role].head(HEADER_WITHIN)}
+    return flags <= {"True", "False"} and ("count" not in cells or cells["count"].dtype.kind not in "iu")

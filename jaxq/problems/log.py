@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +18,9 @@ from ..common.writing import atomic_path, write_csv
 from . import checks
 from .log_summary import LogSummary
 from .mdp import MDP, assemble
-from .outcomes import Outcomes
+from .outcomes import Outcomes, state_mask
+
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,8 @@ class Log:
     can be taken, and None means all.
 
     `unit` numbers each row's patient, customer or machine from 0. Rows of one unit may depend on each other, and
-    None means that no rows do. `weight` is how many transitions each row stands for, and None means one.
+    None means that no rows do. `weight` is how many transitions each row stands for, and None means one. If any is
+    not a whole number, they are sampling weights: they only say how much each row matters beside the others.
     """
 
     state: NDArray[np.int64]
@@ -96,6 +98,11 @@ class Log:
         return self.state * len(self.actions) + self.action
 
     @cached_property
+    def has_sampling_weights(self) -> bool:
+        """Whether `weight` only says how much each row matters, and not how often it occurred."""
+        return self.weight is not None and bool((self.weight != np.round(self.weight)).any())
+
+    @cached_property
     def visits(self) -> xr.DataArray:
         """The number of rows for each (state, action), each counted `weight` times."""
         counts = np.bincount(self.pair, self.weight, len(self.states) * len(self.actions)).reshape(self.shape)
@@ -113,11 +120,7 @@ class Log:
     @cached_property
     def _neighbours(self) -> tuple[Any, Any]:
         """The rows that another of their unit follows, and those others."""
-        if self.unit is None:
-            return slice(-1), slice(1, None)
-        order = np.argsort(self.unit, kind="stable")
-        same = np.diff(self.unit[order]) == 0
-        return order[:-1][same], order[1:][same]
+        return (slice(-1), slice(1, None)) if self.unit is None else neighbours(self.unit)
 
     def _firsts(self, stops: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """The rows that are their unit's first, or that follow one of the `stops`."""
@@ -125,6 +128,27 @@ class Log:
         firsts = np.ones(len(self), bool)
         firsts[following] = stops[rows]
         return firsts
+
+    @cached_property
+    def is_shuffled(self) -> bool:
+        """Whether the log has episodes that end, but its rows do not follow them: they are counted, or most break."""
+        goes_on = (~self.terminated & ~self.truncated)[self._neighbours[0]]
+        counted = self.weight is not None and not self.has_sampling_weights and self.weight.max() > 1
+        return bool(self.terminated.any() and (counted or self.breaks.sum() > goes_on.sum() / 2))
+
+    @cached_property
+    def starts(self) -> NDArray[np.float64] | None:
+        """The share of each row that starts an episode, or None if the log does not show it.
+
+        In order, a row starts one unless it carries on from the row before. Out of order, as many start in a state
+        as there are more rows that leave it than lead to it.
+        """
+        if not self.is_shuffled:
+            return self._firsts(self.terminated | self.truncated | self.breaks).astype(float)
+        weight, left = np.ones(len(self)) if self.weight is None else self.weight, self.visits.values.sum(1)
+        entered = np.bincount(self.next_state, weight * ~(self.terminated | self.truncated), len(left))
+        share = 1 - entered[self.state] / left[self.state]
+        return None if share.min() < -ROUNDING or share.max() < ROUNDING else np.where(share < ROUNDING, 0, share)
 
     @property
     def successor_only(self) -> NDArray[np.bool_]:
@@ -144,6 +168,8 @@ class Log:
           1 pair never seen: (3, go)
         """
         visits, successor_only = self.visits.values, self.successor_only
+        if self.has_sampling_weights:
+            visits = np.bincount(self.pair, minlength=visits.size).reshape(self.shape)
         arrived = np.bincount(self.next_state, minlength=len(self.states)) > 0
         terminal = arrived & ~successor_only & ~visits.any(1)
         missing = (visits == 0) & ~terminal[:, None] & (True if self.available is None else self.available)
@@ -201,38 +227,63 @@ class Log:
         with atomic_path(path) as temporary:
             return self.to_dataframe().to_parquet(temporary, index=False)
 
-    def to_mdp(self, gamma: float) -> MDP:
+    def to_mdp(self, gamma: float, *, terminal: Any = None, unknown_value: float | None = None) -> MDP:
         """The empirical MDP: each distinct (next state, reward, terminated) of a pair, with its observed share.
 
-        Pairs never seen are unavailable. Episodes start where the log's own stretches of rows do. A state that no
-        row leaves becomes terminal, with value 0; if any row bootstraps from one, a warning names it.
+        Pairs never seen are unavailable. Episodes start where the log's own do or, if it does not show that, in the
+        state of any row. The log says nothing of what a state is worth if it is seen only as a successor, so one of the
+        two options must.
+
+        Args:
+            gamma: The discount.
+            terminal: The states that end an episode on arrival.
+            unknown_value: What any other state is worth that is seen only as a successor. A move to one ends the
+                episode, and pays γ times this more.
 
         >>> import jaxq, pandas as pd
         >>> log = jaxq.read_log(pd.DataFrame({"s": 0, "a": 0, "r": [0, 2, 2, 2], "sp": 0}))
         >>> log.to_mdp(gamma=0.9).probability
         array([0.25, 0.75])
         """
-        if len(unknown := self.states[self.successor_only]):
-            warnings.warn(
-                f"State {some(unknown)} is seen only as a successor, so the empirical MDP ends there with "
-                "value 0. Add rows that leave it, or mark the rows that reach it as terminated.",
-                stacklevel=2,
-            )
-        rows = {"pair": self.pair, "successor": self.next_state, "reward": self.reward, "terminated": self.terminated}
+        ends = state_mask(terminal, self.states)
+        unknown, paid = self.successor_only & ~ends, self.reward
+        if unknown.any():
+            if unknown_value is None:
+                raise ValueError(
+                    f"State {some(self.states[unknown])} is seen only as a successor, so the log does not show what it "
+                    "is worth. If episodes end there, name it in terminal=. If not, pass its value as unknown_value=."
+                )
+            later = checks.discount(gamma) * checks.numbers(unknown_value, "unknown_value").item()
+            paid = paid + np.where(unknown[self.next_state] & ~self.terminated, later, 0)
+        rows = {"pair": self.pair, "successor": self.next_state, "reward": paid, "terminated": self.terminated}
         weight = np.ones(len(self)) if self.weight is None else self.weight
         counts = pd.DataFrame(rows | {"weight": weight}, copy=False).groupby(list(rows)).weight.sum()
         pair, successor, reward, terminated = (counts.index.get_level_values(name).to_numpy() for name in rows)
         share = counts.to_numpy() / self.visits.values.ravel()[pair]
-        firsts = self._firsts(self.terminated | self.truncated | self.breaks)
+        starts = (replace(self, terminated=self.terminated | ends[self.next_state]) if ends.any() else self).starts
+        first = np.bincount(self.state, weight if starts is None else weight * starts, len(self.states))
         return assemble(
             Outcomes(
                 pair, share, successor, reward=reward, terminated=terminated, states=self.states, actions=self.actions
             ),
             gamma,
-            start=np.bincount(self.state[firsts], weight[firsts], len(self.states)) / weight[firsts].sum(),
-            terminal=~self.visits.values.any(1),
+            start=first / first.sum(),
+            terminal=ends | ~self.visits.values.any(1),
             name=self.name,
         )
+
+
+def neighbours(series: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The rows that another of their series follows, and those others."""
+    order = np.argsort(series, kind="stable")
+    same = series[order[:-1]] == series[order[1:]]
+    return order[:-1][same], order[1:][same]
+
+
+def as_effective_rows(weight: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Sampling weights, scaled to add up to Kish's effective number of rows. They are whole only if all are 1."""
+    relative = weight / weight.max()
+    return relative * relative.sum() / (relative @ relative)
 
 
 def rows_of(log: Log, rows: NDArray[np.intp]) -> Log:
@@ -248,7 +299,7 @@ def unweighted(log: Log) -> Log:
     if log.weight is None:
         return log
     remedy = 'To replay each row once, pass columns={"weight": None} or columns={"count": None} when reading it.'
-    if (log.weight != np.round(log.weight)).any():
+    if log.has_sampling_weights:
         raise ValueError(f"The weights of {log.name} are not whole numbers, so its rows cannot be repeated. {remedy}")
     require_memory(150 * log.weight.sum(), f"Repeating the rows of {log.name} by their weights", remedy)
     counts = log.weight.astype(np.int64)

@@ -1,6 +1,5 @@
 """From outcomes in any order to the form that an MDP holds. Every reader and built-in problem comes through here."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -101,14 +100,20 @@ def without_forbidden_pairs(outcomes: Outcomes) -> Outcomes:
 
 def without_terminal_rows(outcomes: Outcomes, terminal: NDArray[np.bool_]) -> Outcomes:
     dropped = terminal[outcomes.state]
-    paying = np.unique(outcomes.state[dropped & (np.abs(outcomes.reward) > 0)])
-    if len(paying):
-        warnings.warn(
-            f"The rewards of terminal state {some(outcomes.states[paying])} are never paid, as the episode "
-            "ends on arrival. To pay them, put them on the transitions that lead there.",
-            stacklevel=5,
-        )
+    refuse_unpaid(outcomes.reward, dropped & (outcomes.probability > 0), outcomes.state, outcomes.states)
     return outcomes.take(~dropped)
+
+
+def refuse_unpaid(
+    reward: NDArray[np.float64], leaves: NDArray[np.bool_], state: NDArray[np.int64], states: pd.Index
+) -> None:
+    """Refuse to lose a reward that only rows which leave a terminal state pay. A cost of every step is no such one."""
+    paying = np.flatnonzero(leaves & (np.abs(reward) > 0))
+    if len(paying) and len(lost := paying[~np.isin(reward[paying], reward[~leaves])]):
+        raise ValueError(
+            f"The reward {reward[lost[0]]:g} of terminal state {states[state[lost[0]]]} would never be paid, as the "
+            "episode ends on arrival. To pay it, add it to the moves that lead there. If it means nothing, make it 0."
+        )
 
 
 def evidently_terminal(outcomes: Outcomes) -> NDArray[np.bool_]:

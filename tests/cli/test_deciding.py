@@ -48,3 +48,21 @@ def test_evaluate_gives_the_librarys_value(command, flags, policy):
 )
 def test_a_mistake_is_one_line(refusal, line, cause):
     assert cause in refusal(line)
+
+
+@pytest.mark.parametrize(
+    ("more", "flags", "remedies"),
+    [
+        ({"weight": 70}, "", ["--column weight=weight", "--column weight="]),
+        ({"s": ["new", "New", "new", "new"]}, "", ['--lookalikes "merge"', '--lookalikes "keep"']),
+        ({"t": [1, 2, 3, 9], "done": [0, 0, 0, 1]}, "--panel", ['--gaps "cut"', '--gaps "move"']),
+        ({"done": None}, "", ["--column next_state="]),
+    ],
+)
+@pytest.mark.parametrize("name", ["evaluate"])
+def test_the_remedies_for_an_ambiguous_log_are_flags_that_work(command, refusal, name, more, flags, remedies):
+    rows = pd.DataFrame({"s": "new", "a": "go", "r": [1, 2, 3, 4], "done": 1} | more)
+    rows.dropna(axis=1).to_csv("rows.csv", index=False)
+    for remedy in remedies:
+        assert f"pass {remedy}." in refusal(line := f"{name} rows.csv --gamma 0.9 {flags}")
+        assert command(f"{line} {remedy}")[0] == 0

@@ -2,9 +2,13 @@
 
 import gzip
 import pickle
+import tarfile
+import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import jaxq
@@ -102,12 +106,6 @@ def test_states_may_be_observations(kind, tmp_path):
         assert (log.state.tolist(), log.next_state.tolist()) == ([0, 1], [1, 0])
 
 
-@pytest.mark.parametrize("twin", ["Go on", "go\xa0on", "go on."])
-def test_labels_that_look_alike_are_named(twin):
-    with pytest.warns(UserWarning, match="column 'a', .* count as two labels"):
-        assert len(jaxq.read_log(ROWS.assign(a=["go on", twin, "stay"])).actions) == 3
-
-
 def test_a_category_that_no_row_has_is_no_label():
     assert_is_rows(log := jaxq.read_log(ROWS.assign(s=pd.Categorical(ROWS.s, [9, 2, 1]))))
     assert log.states.tolist() == [1, 2]
@@ -152,9 +150,62 @@ def test_packed_and_binary_tables_are_read(name, write, tmp_path):
         ("rows.xlsx", b"PK\x03\x04 cut short", "damaged"),
         ("rows.csv.gz", gzip.compress(b"s,a,r,sp", mtime=0)[:-9], "damaged"),
         ("rows.dta", b"<stata_dta>", "Stata"),
+        ("rows.csv.gz", b"s,a,r,sp", "is plain text, and not the compressed file that .gz means"),
+        ("rows.bz2", b"s,a,r,sp", "is plain text"),
+        ("rows.parquet.gz", ROWS.to_parquet(), "is a Parquet file, and not"),
+        ("rows.bz2", b"BZh cut short", "damaged"),
+        ("rows.parquet", ROWS.to_parquet()[:-9], "damaged"),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 def test_another_kind_of_file_is_named(name, content, message, read):
     with pytest.raises(ValueError, match=message):
         read(content, name)
+
+
+@pytest.mark.parametrize("kind", [pa.time64("ns"), pa.duration("ns"), pa.timestamp("ns", "Mars/Olympus")], ids=str)
+def test_the_type_of_a_column_that_is_not_used_does_not_matter(kind, tmp_path):
+    rows = pa.Table.from_pandas(ROWS).append_column("seen", pa.array([3, 2, 1], kind))
+    pq.write_table(rows, tmp_path / "rows.parquet")
+    with pytest.warns(UserWarning, match="not used: 'seen'"):
+        assert_is_rows(jaxq.read_log(tmp_path / "rows.parquet"))
+
+
+@pytest.mark.parametrize("kind", [pa.time64("ns"), pa.duration("ns"), pa.timestamp("ns")], ids=str)
+def test_nanoseconds_order_a_panel(kind, tmp_path):
+    rows = pa.Table.from_pandas(ROWS.drop(columns="sp")).append_column("time", pa.array([3, 2, 1], kind))
+    pq.write_table(rows, tmp_path / "rows.parquet")
+    assert jaxq.read_log(tmp_path / "rows.parquet", panel=True).reward.tolist() == [3, -1]
+
+
+def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
+    with pytest.raises(ValueError, match="holds no Parquet files"):
+        jaxq.read_log(tmp_path)
+    for row, part in enumerate([2, 9, 10]):
+        ROWS[row : row + 1].to_parquet(tmp_path / f"part.{part}.parquet")
+    for name in ("_SUCCESS", ".part.2.parquet.crc"):
+        (tmp_path / name).touch()
+    assert_is_rows(jaxq.read_log(tmp_path))
+    ROWS.assign(done=True).to_parquet(tmp_path / "part.11.parquet")
+    with pytest.raises(ValueError, match="row 1, column 'done' is empty"):
+        jaxq.read_log(tmp_path)
+
+
+def test_the_names_of_subfolders_are_a_column(tmp_path):
+    ROWS.assign(p=[1, 1, 1]).to_parquet(tmp_path, partition_cols=["s"])
+    assert jaxq.read_mdp(tmp_path, 0.9).reward.tolist() == [0.5, -1, 3]
+
+
+def test_an_archive_from_macos_holds_one_table(tmp_path):
+    ROWS.to_csv(tmp_path / "rows.csv")
+    with zipfile.ZipFile(tmp_path / "rows.zip", "w") as archive, tarfile.open(tmp_path / "rows.tar.gz", "w:gz") as tar:
+        archive.mkdir("__MACOSX")
+        for name in ("__MACOSX/._rows.csv", "data/.DS_Store", "data/rows.csv"):
+            archive.write(tmp_path / "rows.csv", name)
+            tar.add(tmp_path / "rows.csv", name)
+    assert_is_rows(jaxq.read_log(tmp_path / "rows.zip"))
+    assert_is_rows(jaxq.read_log(tmp_path / "rows.tar.gz"))
+    with zipfile.ZipFile(tmp_path / "rows.zip", "a") as archive:
+        archive.writestr("more.csv", "")
+    with pytest.raises(ValueError, match=r"holds 'data/rows\.csv', 'more\.csv'"):
+        jaxq.read_log(tmp_path / "rows.zip")

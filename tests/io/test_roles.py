@@ -30,7 +30,7 @@ def test_other_names_for_an_ending(name):
         ({"terminated": 0, "absorbing": 1}, "not used: 'absorbing'"),
         ({"cost": 1}, "not used: 'cost'"),
         ({"ended": ["May", "June"]}, "'ended' is not used as the done.*'May'"),
-        ({"count": [1, None]}, "'count' is not used as the count.*is empty"),
+        ({"weight": ["heavy", None]}, "'weight' is not used as the weight.*no numbers"),
         ({"unit": "kg"}, "'unit' is not used as the unit"),
         ({"": ["note", None], "done": 0}, "not used: 'number 5'"),
     ],
@@ -43,7 +43,8 @@ def test_a_column_that_is_not_used_is_named(more, message, tmp_path):
 
 
 def test_a_count_stands_for_so_many_rows(tmp_path):
-    log = jaxq.read_log(pd.DataFrame({"s": 0, "a": 0, "r": [0, 4, 99], "sp": 0, "done": 1, "count": [6, 2, 0]}))
+    rows = pd.DataFrame({"s": 0, "a": 0, "r": [0, 4, 99], "sp": 0, "done": 1, "count": [6, 2, 0]})
+    log = jaxq.read_log(rows, {"count": "count"})
     assert (log.visits.item(), jaxq.solve(log.to_mdp(0.9)).q.item()) == (8, 1)
     assert "stand for 8 transitions" in repr(log)
     assert unweighted(log).reward.tolist() == [0, 0, 4, 0, 0, 0, 4, 0]
@@ -52,13 +53,12 @@ def test_a_count_stands_for_so_many_rows(tmp_path):
 
 
 def test_replay_repeats_a_row_by_its_count():
-    log = jaxq.read_log(ROWS.assign(done=1, count=[3, 1]))
+    log = jaxq.read_log(ROWS.assign(done=1, count=[3, 1]), {"count": "count"})
     assert jaxq.replay(log, jaxq.stepsizes.by_visits(), 0.9).last.item() == pytest.approx(1)
 
 
 def test_fractional_weights_are_relative():
-    with pytest.warns(UserWarning, match="in proportion to its 'weight'"):
-        log = jaxq.read_log(ROWS.assign(weight=[1500.75, 500.25]))
+    log = jaxq.read_log(ROWS.assign(weight=[1500.75, 500.25]), {"weight": "weight"})
     assert log.to_mdp(0.9).probability == pytest.approx([0.75, 0.25])
     assert log.visits.item() == pytest.approx(4**2 / (3**2 + 1))
     with pytest.raises(ValueError, match="not whole numbers"):

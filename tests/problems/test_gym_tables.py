@@ -102,13 +102,14 @@ def test_a_subclass_that_overrides_step_must_mend_its_table():
     assert from_gymnasium(Mended(), 0.9).shape == from_gymnasium(Drawn(), 0.9).shape == (16, 4)
 
 
-def test_a_subclass_that_overrides_reset_is_named():
+def test_a_subclass_that_overrides_reset_needs_its_start():
     class Anywhere(FrozenLakeEnv):
         def reset(self, **options):
             return 4, {}
 
-    with pytest.warns(UserWarning, match="Anywhere overrides reset"):
+    with pytest.raises(ValueError, match=r"Anywhere overrides reset.*start="):
         from_gymnasium(Anywhere(), 0.9)
+    assert from_gymnasium(Anywhere(), 0.9, start=4).start[4] == 1
 
 
 @pytest.mark.parametrize("P", [{0: {0: [(1.0, 0, 0)]}}, [[[1.0]]], {}])
