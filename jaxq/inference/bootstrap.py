@@ -5,10 +5,10 @@ from scipy import sparse
 
 from ..problems.evaluation import inverse_without_pivoting
 from ..problems.policy_iteration import CLEAR_GAIN
-from .doubts import doubts
+from .doubts import doubts, leads_outside
 from .errors import ALMOST_ONE, Errors
 from .model import Floats, Model, beyond_rounding
-from .plug_in import Margins, within_range
+from .plug_in import Margins, withheld, within_range
 from .quantities import Contrasts
 
 REPLICATES = 400
@@ -25,8 +25,8 @@ def replicates(model: Model) -> Floats:
         (np.ones(len(count)), (model.row * (n_states + 1) + model.column, outcomes)),
         (n_pairs * (n_states + 1), len(count)),
     )
-    by_pair = sparse.csr_array((model.sample.reward, (model.row, outcomes)), (n_pairs, len(count)))
-    generator, solved = model.generator(), []
+    by_pair = sparse.csr_array((model.reward, (model.row, outcomes)), (n_pairs, len(count)))
+    generator, solved = np.random.default_rng(model.visits.astype(np.uint64)), []
     together = max(1, CHUNK // max(by_move.shape))
     for first in range(0, REPLICATES, together):
         weights = generator.standard_gamma(count[:, None], (len(count), min(together, REPLICATES - first)))
@@ -79,5 +79,8 @@ def bootstrap(errors: Errors, wanted: Contrasts, of: str, *, level: float, simul
     else:
         below, above = (np.quantile(sign * misses, (1 + level) / 2, axis=1, method="weibull") for sign in (1, -1))
     shift, _ = errors.tie_effect(wanted, of)
-    reason = doubts(errors, wanted, errors.standard_error(wanted))
-    return within_range(Margins(estimate, below + shift, above + shift, reason), errors, wanted)
+    error = errors.standard_error(wanted)
+    margins = within_range(
+        Margins(estimate, below + shift, above + shift, doubts(errors, wanted, error)), errors, wanted
+    )
+    return withheld(margins, leads_outside(errors, wanted, error))

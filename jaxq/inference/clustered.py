@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..problems import checks
-from ..problems.log import Log
+from ..problems.log import Log, as_effective_rows
 from ..problems.outcomes import start_distribution
 
 LONG_EPISODE = 1 / 20  # as a share of the log; longer ones would leave too few clusters
@@ -43,7 +43,7 @@ class Rows:
     successor: Integers
     terminated: Flags
     weight: Floats
-    first: Flags  # the row starts an episode
+    first: Floats  # the share of the row that starts an episode
     cluster: Integers
     copies: Floats  # for each cluster
     shape: tuple[int, int]
@@ -54,20 +54,21 @@ class Rows:
         order = np.arange(len(log)) if log.unit is None else np.argsort(log.unit, kind="stable")
         state, successor = log.state[order], log.next_state[order]
         weight = np.ones(len(log)) if log.weight is None else log.weight[order]
+        weight = as_effective_rows(weight) if log.has_sampling_weights else weight
         first = np.append(True, (log.terminated | log.truncated)[order][:-1] | (successor[:-1] != state[1:]))
         fixed_start = None if start is None else checks.distribution(start_distribution(start, log.states), log.states)
+        starts = first.astype(float) if log.starts is None else log.starts[order]
         if log.unit is not None:
             cluster = log.unit[order]
-            first[1:] |= cluster[1:] != cluster[:-1]
             copies = np.ones(cluster[-1] + 1)
-        elif (weight > 1).any() and (weight % 1 == 0).all():
+        elif (weight > 1).any() and not log.has_sampling_weights:
             cluster, copies = order, weight
         else:
             cuts = cuts_in_long_episodes(first)
             cluster = np.cumsum(first | cuts) - 1
             copies = np.ones(cluster[-1] + 1)
             if fixed_start is None and cuts.any():  # most pieces hold no start
-                fixed_start = shares(sums(state, weight * first, len(log.states)))
+                fixed_start = shares(sums(state, weight * starts, len(log.states)))
         return Rows(
             state=state,
             pair=log.pair[order],
@@ -75,7 +76,7 @@ class Rows:
             successor=successor,
             terminated=log.terminated[order],
             weight=weight,
-            first=first,
+            first=starts,
             cluster=cluster,
             copies=copies,
             shape=log.shape,
@@ -154,6 +155,27 @@ class Rows:
         """For each row, the share of its pair's visits that one copy of its cluster holds."""
         in_cell = np.bincount(self.cells.of_row, self.weight)[self.cells.of_row]
         return in_cell / self.copies[self.cluster] / self.visits.ravel()[self.pair]
+
+
+def numbered_by_content(log: Log) -> Integers:
+    """Each row's unit, numbered by its path and, where paths tie, by its rewards. Labels and order play no part."""
+    assert log.unit is not None
+    unit, place = log.unit, pd.Series(log.unit).groupby(log.unit).cumcount().to_numpy()
+
+    def by_unit(outcome: NDArray) -> NDArray[np.uint64]:
+        pair = digests(log.pair, outcome)[log.pair]
+        state = digests(np.append(log.state, log.next_state), np.append(pair, outcome.astype(np.uint64)))
+        return digests(unit, state[log.state], pair, outcome, state[log.next_state], place)
+
+    rank = np.unique(log.reward, return_inverse=True)[1]  # so that the rewards' scale does not matter
+    return np.argsort(np.lexsort((by_unit(rank), by_unit(log.terminated))))[unit]
+
+
+def digests(places: Integers, *columns: NDArray) -> NDArray[np.uint64]:
+    """For each place, a hash of its rows that ignores their order."""
+    totals = np.zeros(places.max() + 1, np.uint64)
+    np.add.at(totals, places, pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).values)
+    return totals
 
 
 def cuts_in_long_episodes(first: Flags) -> Flags:

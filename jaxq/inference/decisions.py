@@ -29,7 +29,7 @@ class Estimate(Intervals):
 
     Attributes:
         v: Intervals for v*.
-        policy: The greedy action in each state, or None where the log has no action.
+        policy: The greedy action in each state, or None where the log has no action or gives the state no value.
         undecided: The states where the data cannot show that action to be the best.
         notes: What was left out or is in doubt, and why.
     """
@@ -94,10 +94,11 @@ def estimate(
     """q* with plug-in intervals, the greedy policy, and the states where the log cannot tell the best action.
 
     It solves the log's empirical MDP, so there is no stepsize, and the order of the rows changes no bound. Errors are
-    clustered by the log's units, and a row counts as often as its weight says. Past 60 million pairs times states it
-    gives the estimates and the policy alone, and says so in `notes`.
+    clustered by the log's units, and a row counts as often as its count says. An estimate is NaN where it depends on a
+    state that no row leaves. Past 60 million pairs times states it gives the estimates and the policy alone, and says
+    so in `notes`.
 
-    It warns if rows depend on each other and the log names no units. It also warns where the greedy policy's value is
+    It warns if rows depend on each other beyond their units. It also warns where the greedy policy's value is
     optimistic, because the same rows chose that policy. `recommend` does not have that fault.
 
     Args:
@@ -129,6 +130,7 @@ def estimate(
     v = labelled(fit.margins(plug_in, "v", level, simultaneous=simultaneous), {"state": log.states})
     policy = np.full(len(log.states), None, object)
     policy[model.states] = log.actions[model.pairs[model.greedy] % len(log.actions)].tolist()
+    policy[np.isnan(v["estimate"].values)] = None
     decided, cautions = np.zeros(len(model.states), bool), []
     if fit.errors is not None:
         decided = Leads(fit.errors, level).decided

@@ -1,7 +1,7 @@
-"""Whether a log that names no units shows that its rows depend on each other."""
+"""Whether a log shows that its rows depend on each other, beyond what its units or episodes allow for."""
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from .clustered import Floats, Integers, ratio, sums
 from .model import beyond_rounding
@@ -14,12 +14,19 @@ GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 def variance_inflation(
-    target: Floats, pair: Integers, state: Integers, successor: Integers, cluster: Integers | None = None
+    target: Floats,
+    pair: Integers,
+    state: Integers,
+    successor: Integers,
+    *,
+    episode: Integers | None = None,
+    unit: Integers | None = None,
 ) -> float:
     """How many times more the sums of neighbouring TD errors vary than a Markov process allows, or 1 if they do not.
 
     If the state holds all that matters, the rows' targets stray from their pairs' means without correlation, however
-    slowly the states mix. Rows of one `cluster` are allowed to depend on each other.
+    slowly the states mix. Rows of one `episode`, which lie together, or of one `unit`, which may lie anywhere, are
+    allowed to depend on each other.
     """
     visits = np.bincount(pair)
     if np.count_nonzero(np.diff(pair)) < np.count_nonzero(visits) > 1:  # sorted by pair, so the order says nothing
@@ -30,9 +37,14 @@ def variance_inflation(
 
     errors = beyond_rounding(target - mean(target), mean(np.abs(target)))
     errors = ratio(errors, np.sqrt(mean(errors**2)))
-    found = block_inflation(errors if cluster is None else sums(cluster, errors, 0))
+    orders = [np.arange(len(errors))]
     if (walks := walks_taking_turns(state[:SEARCHED_ROWS], successor[:SEARCHED_ROWS])) > 1:
-        found = max(found, block_inflation(errors[np.argsort(np.arange(len(errors)) % walks, kind="stable")]))
+        orders.append(np.argsort(orders[0] % walks, kind="stable"))
+    if unit is not None:
+        return max(inflation_between_units(errors[order], unit[order]) for order in orders)
+    found = block_inflation(errors if episode is None else sums(episode, errors, 0))
+    for order in orders[1:]:
+        found = max(found, block_inflation(errors[order]))
     return found
 
 
@@ -56,6 +68,30 @@ def block_inflation(errors: Floats) -> float:
         inflation, freedom = totals @ totals / squares.sum(), squares.sum() ** 2 / (squares @ squares)
         if inflation > MATERIAL and special.chdtrc(freedom, inflation * freedom) < FALSE_ALARM:
             found = max(found, float(inflation))
+    return found
+
+
+def inflation_between_units(errors: Floats, unit: Integers) -> float:
+    """The same with units: products of two units' errors in one block are 0 on average.
+
+    Blocks that vary no more than whole units do are no cause for alarm, since intervals take their width from those.
+    """
+    allowed, size, found = np.sum(sums(unit, errors, 0) ** 2), 4, 1.0
+    while len(errors) >= size * FEWEST_BLOCKS:
+        block, size = np.arange(len(errors)) // size, 4 * size
+        squares = sums(block, errors, 0) ** 2
+        if squares.sum() <= MATERIAL * allowed:
+            continue
+        own = sparse.csr_array((errors, (block, unit))).power(2).sum(1)
+        if squares.sum() > MATERIAL * (within := max(own.sum(), allowed)):
+            inflation, freedom, products = squares.sum() / within, own.sum() ** 2 / (own @ own), squares - own
+            # The first test is the keener with few units in a block, and the second with few blocks.
+            chances = (
+                special.ndtr(-products.sum() / np.linalg.norm(products)),
+                special.chdtrc(freedom, inflation * freedom),
+            )
+            if min(chances) < FALSE_ALARM:
+                found = max(found, float(inflation))
     return found
 
 

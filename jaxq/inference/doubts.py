@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Errors
-from .model import Floats
+from .model import ROUNDING, Floats
 from .quantities import Contrasts
 from .reasons import Codes, Reason, first_reason
 from .sample import Sample
@@ -54,6 +54,15 @@ def unexplored(errors: Errors, wanted: Contrasts, error: Floats) -> NDArray[np.b
     to_unknown, untried = errors.model.unknown
     steps = wanted.total(errors.carried(to_unknown) + errors.occupancy @ untried)
     return steps * wanted.within_reach(errors.ranges.stake) > NEGLIGIBLE * error
+
+
+def leads_outside(errors: Errors, wanted: Contrasts, error: Floats) -> NDArray[np.bool_]:
+    """Whether the value of a state that was never left could move a contrast by more than its standard error."""
+    model = errors.model
+    if not model.lost.any():
+        return np.zeros(len(error), bool)
+    steps, ranges = wanted.total(errors.carried(model.unknown[0])), errors.ranges
+    return (steps > ROUNDING) & (steps * wanted.within_reach(ranges.high.target - ranges.low.target) >= error)
 
 
 def nears_barely_seen(errors: Errors, wanted: Contrasts, error: Floats) -> NDArray[np.bool_]:

@@ -18,6 +18,8 @@ from .policy_model import PolicyModel
 from .reasons import TEXT, Reason
 from .tables import checked_level
 
+NO_STARTS = "the log does not show where episodes start"
+
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
@@ -60,7 +62,7 @@ def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start:
     The estimate is d₀ᵀ(I − γP̂)⁻¹r̂ in the log's empirical MDP. To first order its error is a sum over the rows, of
     w(s, a)·δ: the TD error, times how much more often the policy is at that pair than the log is. Those terms are
     summed within each unit, or each episode if the log has no units, so rows of one unit may depend on each other.
-    It warns if the log names no units and its episodes depend on each other.
+    It warns if the rows show that the units or episodes depend on each other.
 
     Where the policy takes an action that the log never shows, the logged behaviour stands in, and the result says so.
     The policy must not have been chosen on this log, or its value is optimistic: `recommend` sees to that.
@@ -85,7 +87,7 @@ def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start:
     rows = replace(rows, pair=rows.pair + rows.state * (n_actions - log.shape[1]), shape=given.probabilities.shape)
     model = PolicyModel(rows, given.probabilities, gamma)
     found = doubted(evaluation_of(model, level, log.states, given.actions), warn_of_dependence(log, rows, model))
-    return replace(found, notes=(*found.notes, *given.notes, *notes_on_starts(log, rows, start)))
+    return with_starts(replace(found, notes=(*found.notes, *given.notes)), log, start)
 
 
 def checked_arguments(function: str, log: Log, gamma: float) -> float:
@@ -124,11 +126,12 @@ def evaluation_of(model: PolicyModel, level: float, states: pd.Index, actions: p
 
 
 def warn_of_dependence(log: Log, rows: Rows, model: PolicyModel) -> list[str]:
-    """The warning that was given, if the log names no units and its clusters are not independent."""
-    if log.unit is not None or log.weight is not None:
-        return []
-    target = rows.reward + model.gamma * model.v[rows.successor] * ~rows.terminated
-    cautions = dependence(variance_inflation(target, rows.pair, rows.state, rows.successor, rows.cluster))
+    """The warning that was given, if the log's clusters are not independent."""
+    target = log.reward + model.gamma * model.v[log.next_state] * ~log.terminated
+    episode = rows.cluster if log.unit is None else None
+    cautions = dependence(
+        variance_inflation(target, log.pair, log.state, log.next_state, episode=episode, unit=log.unit)
+    )
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
     return cautions
@@ -147,13 +150,12 @@ def largest(values: Floats) -> np.ndarray:
     return places[np.argsort(-values[places], kind="stable")]
 
 
-def notes_on_starts(log: Log, rows: Rows, start: Any) -> tuple[str, ...]:
-    """A row that does not carry on from the one before counts as a start, which is wrong if the rows were shuffled."""
-    follows_an_ending = np.append(True, (log.terminated | log.truncated)[:-1])
-    marked = follows_an_ending.sum() + (0 if log.unit is None else len(rows.copies) - 1)
-    if start is not None or rows.first.sum() <= marked:
-        return ()
-    return (
+def with_starts(found: Evaluation, log: Log, start: Any) -> Evaluation:
+    """The evaluation, with what had to be assumed about where episodes start."""
+    if start is not None or not log.breaks.any() or (log.is_shuffled and log.starts is not None):
+        return found
+    note = (
         "Some rows do not carry on from the row before, and each of those counts as the start of an episode. "
-        "If the rows are not in order, give the starting state with start=.",
+        "If the rows are not in order, give the starting state with start=."
     )
+    return replace(found, reason=found.reason or (NO_STARTS if log.is_shuffled else ""), notes=(*found.notes, note))

@@ -54,8 +54,8 @@ class Influence:
         estimate, known = float(rows.start @ model.v), occupancy * ~model.unknown
         error = known[rows.state] * model.v_error
         if rows.fixed_start is None:
-            starts = rows.weight * rows.first
-            error += starts / starts.sum() * (model.v[rows.state] - estimate)
+            # Where rows share a start between them, their squares must add up to that of one.
+            error += rows.weight * np.sqrt(rows.first) / (rows.weight @ rows.first) * (model.v[rows.state] - estimate)
         return Influence(
             rows=rows,
             estimate=estimate,

@@ -83,22 +83,41 @@ def without_traps(sample: Sample) -> Sample:
     return sample if risky.all() or not risky.any() else sample.only(~risky)
 
 
+def average_value(sample: Sample) -> float:
+    """The value of a state that pays the sample's mean reward, and ends an episode as often as its rows do.
+
+    It moves with the rewards, whereas 0 would make a haven of the unknown wherever they are costs.
+    """
+    reward, ends = (float(np.average(each, weights=sample.count)) for each in (sample.reward, sample.terminated))
+    if reward and sample.gamma == 1 and not ends:
+        raise ValueError(
+            "With gamma = 1 episodes must end, and no row of this log is terminated. "
+            "Use gamma below 1, or name the states that end an episode with terminal=."
+        )
+    return reward and reward / (1 - sample.gamma + sample.gamma * ends)
+
+
 class Model(Seen):
     """The empirical MDP, solved. `greedy` is each state's best pair.
 
-    A state that was never left has value 0. Raises ValueError if γ = 1 and the sample shows no way to end.
+    An outcome that is `lost` leads to a state that was never left. It counts as an ending whose `reward` includes the
+    value of an average row. Raises ValueError if γ = 1 and the sample shows no way to end.
     """
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
-        moves, reward = self.moves(self.column), self.mean(sample.reward)
+        self.lost = (self.column == len(self.states)) & ~sample.terminated
+        self.reward = sample.reward
+        if self.lost.any():
+            self.reward = sample.reward + sample.gamma * average_value(sample) * self.lost
+        moves, reward = self.moves(self.column), self.mean(self.reward)
         search = PolicyIteration(self.as_mdp(moves, reward))
         self.v, choice, magnitude = search.run()
         self.kernel = sample.gamma * moves[:, :-1]
         self.q = reward + self.kernel @ self.v
         self.greedy = self.first + choice
         # The size of the terms in each pair's q, which its rounding error follows.
-        self.magnitude = self.mean(np.abs(sample.reward)) + self.kernel @ magnitude
+        self.magnitude = self.mean(np.abs(self.reward)) + self.kernel @ magnitude
 
     @cached_property
     def gap(self) -> Floats:
@@ -108,7 +127,7 @@ class Model(Seen):
     @cached_property
     def target(self) -> Floats:
         """r + γ·v(s′) for each outcome."""
-        return self.sample.reward + self.sample.gamma * np.append(self.v, 0)[self.column]
+        return self.reward + self.sample.gamma * np.append(self.v, 0)[self.column]
 
     @cached_property
     def td_error(self) -> Floats:
@@ -117,14 +136,15 @@ class Model(Seen):
     @cached_property
     def noise(self) -> Floats:
         """The variance of each pair's mean target, as the sample shows it."""
-        return self.mean(self.td_error**2) / np.maximum(self.visits - 1, 1)
+        squares = self.td_error**2 * (self.sample.count if self.sample.weighted else 1)
+        return self.mean(squares) / np.maximum(self.visits - 1, 1)
 
     @cached_property
     def unknown(self) -> tuple[Floats, NDArray[np.bool_]]:
         """Each pair's discounted chance of a state never left, and which states have an untried action."""
         sample = self.sample
         untried = (sample.available & (sample.visits == 0)).any(1)[self.states]
-        return sample.gamma * self.mean(((self.column == len(self.states)) & ~sample.terminated).astype(float)), untried
+        return sample.gamma * self.mean(self.lost.astype(float)), untried
 
     def chance_to_reach(self, goals: NDArray[np.bool_]) -> Floats:
         """For each pair, the highest discounted chance that any policy has of entering one of the sample's `goals`."""
@@ -137,5 +157,5 @@ class Model(Seen):
         return at_once + sample.gamma * moves[:, :-1] @ PolicyIteration(self.as_mdp(moves, at_once)).run().value
 
     def generator(self) -> np.random.Generator:
-        """Random numbers that depend on the data alone, so that equal data give equal intervals."""
-        return np.random.default_rng(self.visits.astype(np.uint64))
+        """Random numbers that depend on the data alone, and not on their labels."""
+        return np.random.default_rng(np.sort(self.visits).round().astype(np.uint64))

@@ -10,6 +10,7 @@ from .quantities import contrasts
 from .tables import Fit
 
 STRAY_ROWS, STRAY_SHARE = 3, 0.01  # of the rows of the commonest action
+UNKNOWN = "Its value is unknown, so estimates that depend on it are NaN."
 
 
 def notes_on(log: Log, fit: Fit) -> list[str]:
@@ -23,11 +24,12 @@ def notes_on(log: Log, fit: Fit) -> list[str]:
     if excluded := np.count_nonzero(~sample.available.ravel()[log.pair]):
         notes.append(f"Left out, because available= rules out the action: {counted(excluded, 'row')}.")
     if len(emptied := log.states[log.visits.values.any(1) & ~sample.visits.any(1)]):
-        notes.append(
-            f"States in which available= leaves no action that was tried count as worth 0: {some(emptied, 10)}."
-        )
+        notes.append(f"In state {some(emptied, 10)}, available= leaves no action that was tried. {UNKNOWN}")
     if len(unknown := log.states[log.successor_only]):
-        notes.append(f"States seen only as a successor count as worth 0: {some(unknown, 10)}.")
+        notes.append(
+            f"State {some(unknown, 10)} is seen only as a successor. {UNKNOWN} If episodes end there, name it in "
+            "terminal=."
+        )
     if len(risky := log.states[fit.trapped.any(1)]):
         notes.append(
             f"In state {some(risky, 10)} an action is worth −inf: the log shows it leading to a loop that costs for "
@@ -43,11 +45,6 @@ def notes_on(log: Log, fit: Fit) -> list[str]:
         notes.append(
             f"Most states have an action with under {BARELY_SEEN} visits, and it could be the best. For the best among "
             "the actions that were well tried, list those in available=."
-        )
-    if (sample.count != np.round(sample.count)).any():
-        notes.append(
-            "Some weights are not whole numbers, but each counts as that many transitions. If they are sampling "
-            "weights, the intervals have the wrong width: give each row a unit, which makes their scale matter little."
         )
     return notes
 

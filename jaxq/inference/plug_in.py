@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
-from .doubts import plug_in_doubts
+from .doubts import leads_outside, plug_in_doubts
 from .errors import MAX_ENTRIES, Errors
 from .model import Floats
 from .quantities import Contrasts
@@ -36,7 +37,14 @@ def plug_in(errors: Errors, wanted: Contrasts, of: str, *, level: float, simulta
     # A maximum of noisy values is too high, so ties push q and v up. A difference can go either way.
     below, above = half + shift, half + shift * (of == "difference")
     reason = first_reason({Reason.ENDLESS: endless}, plug_in_doubts(errors, wanted, error))
-    return within_range(Margins(wanted.of(errors.model.q), below, above, reason), errors, wanted)
+    margins = within_range(Margins(wanted.of(errors.model.q), below, above, reason), errors, wanted)
+    return withheld(margins, leads_outside(errors, wanted, error))
+
+
+def withheld(margins: Margins, unknown: NDArray[np.bool_]) -> Margins:
+    """The margins, with no estimate where it would rest on a state whose value is `unknown`."""
+    reason = first_reason({Reason.LEADS_OUTSIDE: unknown}, margins.reason)
+    return margins._replace(estimate=np.where(unknown, np.nan, margins.estimate), reason=reason)
 
 
 def multiplier(errors: Errors, wanted: Contrasts, tail: Floats) -> Floats:

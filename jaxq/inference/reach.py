@@ -49,8 +49,11 @@ class Reach:
         model = self.model
         generators: dict[bytes, np.random.Generator] = {}
         draws, group = np.empty((len(model.pairs), count)), self.group[model.state]
-        for pairs in np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1]):
-            seed = model.visits[pairs].astype(np.uint64)
+        # By their data, so that the pairs' labels do not matter either.
+        visits = model.visits.round()
+        order = np.lexsort((model.q, visits, group))
+        for pairs in np.split(order, np.bincount(group).cumsum()[:-1]):
+            seed = visits[pairs].astype(np.uint64)
             # Groups with equal visits share a generator, or they would get equal draws.
             generator = generators.setdefault(seed.tobytes(), np.random.default_rng(seed))
             draws[pairs] = generator.standard_normal((len(pairs), count))
@@ -74,7 +77,7 @@ class Ranges:
     def extremes(self, sign: int) -> Extremes:
         """The upper bounds, if all rewards were multiplied by `sign`."""
         model, largest = self.model, self.reach.largest
-        gamma, reward, ends = model.sample.gamma, sign * model.sample.reward, model.column == len(model.states)
+        gamma, reward, ends = model.sample.gamma, sign * model.reward, model.column == len(model.states)
         final, running = largest(np.where(ends, reward, -np.inf)), largest(np.where(ends, -np.inf, reward))
         target = largest(sign * model.target)
         if model.sample.reward_range is None:

@@ -19,18 +19,19 @@ class Reason(IntEnum):
     UNBOUNDED = 7
     TOO_LARGE = 8
     SEEN_ONCE = 9
-    UNEXPLORED = 10
-    ENDLESS = 11
-    RARE = 12
-    CONSTANT = 13
-    FEW_UNITS = 14
-    DEPENDENT = 15
-    TRANSIENT = 16
-    SHORT_BATCHES = 17
-    BIAS = 18
-    NEAR_TIE = 19
-    UNCHECKED = 20
-    NONE = 21
+    LEADS_OUTSIDE = 10
+    UNEXPLORED = 11
+    ENDLESS = 12
+    RARE = 13
+    CONSTANT = 14
+    FEW_UNITS = 15
+    DEPENDENT = 16
+    TRANSIENT = 17
+    SHORT_BATCHES = 18
+    BIAS = 19
+    NEAR_TIE = 20
+    UNCHECKED = 21
+    NONE = 22
 
 
 TEXT = {
@@ -44,6 +45,7 @@ TEXT = {
     Reason.UNBOUNDED: "the empirical MDP has no finite value",
     Reason.TOO_LARGE: "too many pairs for this method",
     Reason.SEEN_ONCE: "seen once",
+    Reason.LEADS_OUTSIDE: "depends on a state that no row leaves",
     Reason.UNEXPLORED: "depends on actions that were never tried",
     Reason.ENDLESS: "the greedy policy never ends",
     Reason.RARE: "rests on rare pairs or rare outcomes",
@@ -67,7 +69,7 @@ def first_reason(holds: dict[Reason, ArrayLike], *others: Codes) -> Codes:
 
 
 def has_bounds(reason: Codes) -> NDArray[np.bool_]:
-    return reason > Reason.SEEN_ONCE
+    return reason > Reason.LEADS_OUTSIDE
 
 
 def in_words(reason: Codes) -> NDArray[np.object_]:

@@ -11,9 +11,9 @@ import xarray as xr
 from ..common.messages import counted
 from ..common.writing import write_csv
 from ..problems.log import Log
-from .clustered import Floats, Integers, Rows, shares
+from .clustered import Floats, Integers, Rows, numbered_by_content, shares
 from .differences import differences
-from .evaluation import Evaluation, checked_arguments, doubted, evaluation_of, notes_on_starts, warn_of_dependence
+from .evaluation import Evaluation, checked_arguments, doubted, evaluation_of, warn_of_dependence, with_starts
 from .improvement import AS_LOGGED, as_table, departures
 from .influence import Influence
 from .policy_model import PolicyModel
@@ -102,7 +102,7 @@ def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Any = None)
     (1.0, True)
     """
     gamma, level = checked_arguments("recommend", log, gamma), checked_level(level)
-    rows = Rows.of(log, start)
+    rows = Rows.of(log if log.unit is None else replace(log, unit=numbered_by_content(log)), start)
     choice, judging = np.full(len(log.states), AS_LOGGED), rows
     if len(rows.copies) > 1:
         choosing, judging = rows.halves()
@@ -112,11 +112,11 @@ def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Any = None)
     new, old = PolicyModel(judging, actions, gamma), PolicyModel(judging, np.zeros(log.shape), gamma)
     cautions = warn_of_dependence(log, rows, old)
     value, logged = (doubted(evaluation_of(model, level, log.states, log.actions), cautions) for model in (new, old))
-    value = replace(value, notes=value.notes + notes_on_starts(log, rows, start))
+    value, logged = (with_starts(found, log, start) for found in (value, logged))
     gain = Evaluation(0.0, 0.0, 0.0, "", level)  # exact, since the policy is the logged one
     if changed.any():
         gain = Evaluation(*(Influence.of_value(new) - Influence.of_value(old)).bounds(level), level, value.outside)
-        gain = doubted(gain, cautions)
+        gain = with_starts(doubted(gain, cautions), log, start)
     return Recommendation(
         policy=log.visits.copy(data=np.where(changed[:, None], actions, logged_everywhere(log))).rename("policy"),
         changed=log.states[changed],
@@ -138,7 +138,8 @@ def logged_everywhere(log: Log) -> Floats:
 
 def decision_table(log: Log, choice: Integers, model: PolicyModel, level: float) -> pd.DataFrame:
     visits, states = log.visits.values, np.flatnonzero(choice != AS_LOGGED)
-    against = np.where(as_table(choice, log.shape), -1, visits)[states].argmax(1)
+    usage = np.lexsort((model.q, visits)).argsort(1)  # of two actions that are as usual, the better comes first
+    against = np.where(as_table(choice, log.shape), -1, usage)[states].argmax(1)
     first_pair = states * len(log.actions)
     difference, margin = differences(model, first_pair + choice[states], first_pair + against, level)
     labels = log.actions.astype(object)  # so that whole numbers stay whole beside empty cells
@@ -149,7 +150,7 @@ def decision_table(log: Log, choice: Integers, model: PolicyModel, level: float)
         "lower": difference - margin,
         "upper": difference + margin,
     }
-    table = pd.DataFrame({"state": log.states, "usual": log.actions[visits.argmax(1)]})
+    table = pd.DataFrame({"state": log.states, "usual": log.actions[usage.argmax(1)]})
     table = table.join(pd.DataFrame(changes, states)).assign(visits=visits.sum(1), changed=choice != AS_LOGGED)
     return table[table.visits > 0].sort_values(["changed", "visits"], ascending=False, ignore_index=True)
 

@@ -17,7 +17,8 @@ class Sample:
     """Outcomes with positive counts, in any order, which may repeat. Intervals know nothing else of the problem.
 
     `unit` numbers the unit of each outcome, `reward_range` is the least and most that any reward can be, and
-    `in_order` says that the outcomes are single rows, as they were recorded.
+    `in_order` says that the outcomes are rows, as they were recorded. With `weighted`, the counts are sampling weights,
+    which add up to each pair's effective number of rows.
     """
 
     pair: NDArray[np.int64]
@@ -31,20 +32,27 @@ class Sample:
     unit: NDArray[np.int64] | None = None
     reward_range: tuple[float, float] | None = None
     in_order: bool = False
+    weighted: bool = False
 
     @staticmethod
     def of_log(log: Log, gamma: float, rows: slice = slice(None)) -> "Sample":
+        pair = log.pair[rows]
+        count = np.ones(len(pair)) if log.weight is None else log.weight[rows]
+        if log.has_sampling_weights:
+            count = count / pd.Series(count).groupby(pair).transform("max").to_numpy()  # equal ones become just 1
+            count = count * np.bincount(pair, count)[pair] / np.bincount(pair, count**2)[pair]
         return Sample(
-            pair=log.pair[rows],
+            pair=pair,
             successor=log.next_state[rows],
             reward=log.reward[rows],
             terminated=log.terminated[rows],
-            count=np.ones(len(log.state[rows])) if log.weight is None else log.weight[rows],
+            count=count,
             available=np.ones(log.shape, dtype=bool) if log.available is None else log.available,
             states=log.states,
             gamma=gamma,
             unit=None if log.unit is None else log.unit[rows],
-            in_order=log.weight is None,
+            in_order=True,
+            weighted=log.has_sampling_weights,
         )
 
     @staticmethod

@@ -21,6 +21,7 @@ from .reasons import Reason, first_reason, has_bounds, in_words
 from .sample import Sample
 
 COLUMNS = ("estimate", "lower", "upper", "reliable", "reason")
+SLIGHT = 0.01
 
 
 class Method(Protocol):
@@ -115,7 +116,9 @@ class Fit:
         if self.model is not None:
             wanted = contrasts(self.model, of)
             if self.errors is None:
-                numbers[0][..., wanted.place] = wanted.of(self.model.q)
+                # With no error to weigh it against, any but a slight chance of a state never left is too much.
+                outside = wanted.total(self.model.chance_to_reach(self.model.sample.visits.sum(1) == 0)) > SLIGHT
+                numbers[0][..., wanted.place] = np.where(outside, np.nan, wanted.of(self.model.q))
                 reason[..., wanted.place] = Reason.TOO_LARGE
             else:
                 found = method(self.errors, wanted, of, level=level, simultaneous=simultaneous)

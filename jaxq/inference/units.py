@@ -42,7 +42,8 @@ class Units:
 
     def draws(self, count: int, generator: np.random.Generator) -> Floats:
         """Normal draws with the covariance of the scores, as (pair, draw)."""
-        by_unit, together = self.scores.T.tocsr(), max(1, CHUNK // count)
+        # In the order of their sizes, so that the units' labels do not matter.
+        by_unit, together = self.scores.T.tocsr()[np.argsort(abs(self.scores).sum(0))], max(1, CHUNK // count)
         draws = np.zeros((self.scores.shape[0], count))
         for first in range(0, by_unit.shape[0], together):
             some = by_unit[first : first + together]

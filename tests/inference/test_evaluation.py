@@ -81,7 +81,9 @@ def test_a_few_units_are_not_reliable(units, bounded):
 
 
 def test_a_count_is_worth_as_many_rows():
-    counted = jaxq.read_log(pd.DataFrame(SALES, columns=["s", "a", "r", "sp", "terminated", "count"]))
+    counted = jaxq.read_log(
+        pd.DataFrame(SALES, columns=["s", "a", "r", "sp", "terminated", "count"]), {"count": "count"}
+    )
     for policy, value in (("call", 4.2), (None, 2.6)):
         found = jaxq.evaluate(counted, policy, 1)
         assert found.estimate == pytest.approx(value)

@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import jaxq
-from jaxq.inference.clustered import Rows
+from jaxq.inference.clustered import Rows, numbered_by_content
 from tests.inference.walks import GAMMA, MOVES, REWARDS, UNIFORM, customers, exact_q, exact_value, log_of, table
 
 NO_EFFECT = {"moves": MOVES[:, [0, 0, 0]], "rewards": REWARDS[:, [0, 0, 0]]}
@@ -113,7 +113,7 @@ def test_with_enough_data_it_is_optimal_even_if_that_takes_several_changes_toget
 
 def test_one_half_chooses_and_the_other_judges():
     log = log_of(customers(1, units=100))
-    chooses = np.isin(log.reward, Rows.of(log).halves()[0].reward)
+    chooses = np.isin(log.reward, Rows.of(replace(log, unit=numbered_by_content(log))).halves()[0].reward)
     assert set(np.bincount(log.unit, chooses)) == {0, 40} and chooses.mean() == 0.5
     found = jaxq.recommend(log, GAMMA)
     misjudged = jaxq.recommend(replace(log, reward=np.where(chooses, log.reward, -log.reward)), GAMMA)
@@ -173,7 +173,7 @@ def test_units_that_keep_to_one_action_are_not_mistaken_for_evidence():
 
 def test_counts_are_shared_between_the_halves():
     rows = pd.DataFrame([*paying("s", "a", 0, 2000), *paying("s", "b", 1, 2000)])
-    found = jaxq.recommend(jaxq.read_log(rows.set_axis(["s", "a", "r", "sp", "terminated", "count"], axis=1)), 1)
+    found = jaxq.recommend(jaxq.read_log(rows.set_axis(["s", "a", "r", "sp", "done", "n"], axis=1), {"count": "n"}), 1)
     assert (found.table.recommended[0], found.table.visits[0]) == ("b", 4000)
     assert found.value.lower < 1 < found.value.upper
     assert found.value.upper - found.value.estimate == pytest.approx(1.96 / np.sqrt(1000), rel=0.1)

@@ -123,11 +123,73 @@ def test_a_weight_counts_as_that_many_rows(method, units):
     assert_allclose(found.lower, expected.lower, equal_nan=False)
 
 
-def test_fractional_weights_get_a_note():
-    assert "sampling weights" in repr(jaxq.estimate(replace(LOG, weight=np.full(len(LOG), 1.5)), 0.9))
-
-
 @pytest.mark.parametrize("method", ["bootstrap", "batch_means", "batch_means_rr", "random_scaling"])
 def test_methods_that_cannot_cluster_refuse(method):
     with pytest.raises(ValueError, match=f"{method} cannot allow for the log's units.*plug_in"):
         jaxq.confidence_interval(jaxq.replay(PANEL, 0.1, 0.9), method=method)
+
+
+def widths(log):
+    found, value = jaxq.estimate(log, 0.9), jaxq.evaluate(log, 1, 0.9)
+    gain = jaxq.recommend(log, 0.9).gain
+    return [*(found.upper - found.lower).values.flat, value.upper - value.lower, gain.upper - gain.lower]
+
+
+@pytest.mark.parametrize("weight", [34, 34.5, 0.01])
+def test_equal_weights_are_no_weights(weight):
+    log = jaxq.read_log(ROWS.assign(weight=weight), {"weight": "weight"})
+    assert_allclose(widths(log), widths(LOG), equal_nan=False)
+
+
+def test_whole_weights_are_no_counts():
+    weight = 30 + np.arange(len(ROWS)) % 9
+    whole, halved = (jaxq.read_log(ROWS.assign(w=w), {"weight": "w"}) for w in (weight, weight / 2))
+    assert_allclose(widths(whole), widths(halved), equal_nan=False)
+    assert_allclose(widths(replace(LOG, weight=weight / 2)), widths(whole), equal_nan=False)
+
+
+def test_a_weighted_mean_gets_the_sandwich_error_whatever_other_pairs_weigh():
+    rng = np.random.default_rng(0)
+    reward = rng.normal(size=4000)
+    weight = 100 * (0.2 + np.abs(reward))
+    log = replace(bandit(reward, rng.normal(-9, 1, 400_000)), weight=np.append(weight, np.ones(400_000)))
+    found, mean = jaxq.estimate(log, 0.9), np.average(reward, weights=weight)
+    error = np.linalg.norm(weight * (reward - mean)) / weight.sum()
+    assert found.upper[0, 0].item() - mean == pytest.approx(1.96 * error, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        {"unit": np.random.default_rng(1).integers(2, size=len(LOG))},
+        {"unit": np.random.default_rng(1).integers(40, size=len(LOG))},
+        {"unit": np.arange(len(LOG))},
+        {"unit": None, "weight": 1 + np.arange(len(LOG)) % 2},
+        {"unit": None, "weight": 0.5 + np.arange(len(LOG)) % 2},
+    ],
+    ids=["mg or ml", "doses", "a unit a row", "counts", "weights"],
+)
+def test_dependence_is_found_whatever_the_roles(roles):
+    log = replace(PANEL, reward=LOG.reward + np.random.default_rng(0).normal(size=20)[UNIT], **roles)
+    with pytest.warns(UserWarning, match="depend on each other"):
+        assert not jaxq.evaluate(log, None, 0.9).reliable
+    with pytest.warns(UserWarning, match="depend on each other"):
+        assert not jaxq.recommend(log, 0.9).gain_shown
+
+
+@pytest.mark.parametrize("units", [8, 12, 50])
+def test_dependence_within_units_is_no_cause_for_alarm(units):
+    for seed in range(5):
+        rows = customers(seed, units, steps=200, lasting=seed % 2)
+        drift = np.random.default_rng(seed).normal(size=units * 20).repeat(10)
+        rows["reward"] += drift
+        by_time = {name: column.reshape(units, -1).T.ravel() for name, column in rows.items()}
+        for order in (rows, by_time):
+            assert "depend on" not in repr(jaxq.evaluate(log_of(order), None, 0.9))
+
+
+def test_a_column_of_mg_and_ml_is_no_unit():
+    rows = pd.DataFrame(customers(0, lasting=1)).drop(columns="unit")
+    with pytest.warns(UserWarning, match="'unit' is not used as the unit"):
+        log = jaxq.read_log(rows.assign(unit=np.random.default_rng(0).choice(["mg", "ml"], len(rows))))
+    assert jaxq.evaluate(log, None, 0.9) == jaxq.evaluate(jaxq.read_log(rows), None, 0.9)
