@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .interrupts import orderly_interrupt
+from .storing import store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,32 +36,37 @@ def print_table(frame: "pd.DataFrame", index: bool = True) -> None:
 
 
 def report(result: "Result", output: Path | None, as_json: bool) -> None:
+    """Store the result and print its means. They are printed even if it cannot be stored."""
+    try:
+        if output is not None:
+            with orderly_interrupt():
+                store(result, output)
+    finally:
+        (print_as_json if as_json else print_as_text)(result)
+    if output is not None and not as_json:
+        print(f"Stored in {output}")
+
+
+def print_as_json(result: "Result") -> None:
     from ..simulation.result import study_of  # it loads JAX, which other commands do without
 
-    if output is not None:
-        store = result.to_csv if output.suffix.lower() == ".csv" else result.save
-        with orderly_interrupt():
-            store(output)
-    means = result.tail_average.mean("run")
-    if as_json:
-        settings = {name: getattr(result, name) for name in ("gamma", "steps", "burn_in", "seed", "engine", "device")}
-        study = study_of(result, "report")
-        settings |= {"rule": study.rule.name, "params": study.params, "dims": means.dims}
-        labels = {f"{dim}s": means[dim].values.tolist() for dim in means.dims if dim not in study.swept}
-        recorded = {"tail_average": means} | {
-            name: result.data[name].mean("run") for name in EPISODES if name in result.data
-        }
-        tables = {name: mean.values.tolist() for name, mean in recorded.items()}
-        print_json(settings | {"runs": result.data.sizes["run"]} | labels | tables)
-        return
+    names = [name for name in ("tail_average", *EPISODES) if name in result.data]
+    means, study = result.data[names].mean("run", skipna=False), study_of(result, "report")
+    dims = means.tail_average.dims
+    settings = {name: getattr(result, name) for name in ("gamma", "steps", "burn_in", "seed", "engine", "device")}
+    settings |= {"rule": study.rule.name, "params": study.params, "dims": dims, "runs": result.data.sizes["run"]}
+    labels = {f"{dim}s": means[dim].values.tolist() for dim in dims if dim not in study.swept}
+    print_json(settings | labels | {name: means[name].values.tolist() for name in names})
+
+
+def print_as_text(result: "Result") -> None:
     print(f"{result!r}\n\nThe tail average, as a mean over runs:")
     # Before pandas 3, unstack(sort=False) puts numbers under the wrong labels.
-    by_row = means.stack(row=[dim for dim in means.dims if dim != "stepsize"])
-    print_table(by_row.dropna("row", how="all").transpose("row", "stepsize").to_pandas())
+    by_row = result.tail_average.stack(row=[dim for dim in result.tail_average.dims if dim not in ("run", "stepsize")])
+    means = by_row.dropna("row", how="all").mean("run", skipna=False)
+    print_table(means.transpose("row", "stepsize").to_pandas())
     if "episode_return" in result.data:
-        over = ["run", "episode"]
-        episodes = result.data[list(EPISODES)].mean(over).assign(ended=result.episode_return.count(over))
-        print("\nThe recorded episodes, as a mean over runs and over the episodes that ended:")
+        by_episode = result.data[list(EPISODES)].mean("run", skipna=False)
+        episodes = by_episode.mean("episode").assign(episodes=by_episode.episode_return.count("episode"))
+        print("\nThe recorded episodes that every run has ended, as a mean over runs and over those episodes:")
         print_table(episodes.reset_coords(drop=True).to_dataframe())
-    if output is not None:
-        print(f"Stored in {output}")

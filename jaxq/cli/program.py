@@ -15,7 +15,7 @@ from .wording import for_command_line
 
 BAD_INPUT, BAD_USAGE = 1, 2
 NOT_FINITE = (
-    "Some numbers overflowed or are undefined, so this output may be wrong. If rewards are huge, scale them down."
+    "Some numbers overflowed or are undefined, so do not use this output. If rewards are huge, scale them down."
 )
 
 app.command()(deciding.evaluate)
@@ -59,4 +59,5 @@ def run() -> None:
         say("Interrupted. With --checkpoint, and for reproduce, the same command carries on.")
     elif arithmetic_warnings and not status:
         say(NOT_FINITE)
+        status = BAD_INPUT
     sys.exit(status)

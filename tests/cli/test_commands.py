@@ -143,11 +143,11 @@ def test_huge_rewards_give_one_line_at_most(command):
         assert status <= errors.count("\n") <= 1, errors
 
 
-def test_overflow_in_a_command_that_succeeds_is_said_once(command, monkeypatch):
+def test_overflow_is_said_once_and_fails_the_command(command, monkeypatch):
     solve = jaxq.solve
     monkeypatch.setattr(jaxq, "solve", lambda mdp: (np.square([1e160]), np.exp([1e160]), solve(mdp))[-1])
     status, _, errors = command("solve gridworld_1x3")
-    assert (status, errors.count("\n"), "overflowed" in errors) == (0, 1, True)
+    assert (status, errors.count("\n"), "overflowed" in errors) == (1, 1, True)
 
 
 @pytest.mark.slow
