@@ -242,14 +242,15 @@ def plot(
     ] = None,
 ) -> None:
     """Draw a stored result. Error curves that were not recorded are found by running it again."""
+    from ..simulation.continuing import with_code
     from .drawing import draw  # it loads Matplotlib, which the other commands do without
 
     output = output or result.with_suffix(".png")
     destinations.check_files(result, output, (".png", ".pdf", ".svg"))
     stored = jaxq.load(result)
     with rules.chosen(rule, stored.mdp) as learner:
-        if learner is not None:  # this takes no step, and checks that the rule is the one that made the result
-            stored = jaxq.extend(stored, stored.steps, rule=learner)
+        if learner is not None:
+            stored = with_code(stored, rule=learner)
         draw(stored, kind, output, where=rules.params(params), against=against)
     print(f"Drew {output}")
 

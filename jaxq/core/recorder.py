@@ -59,7 +59,7 @@ class Recorder:
         return memory
 
     def read(self, memory: Any, learner: Any, steps: ArrayLike) -> Any:
-        """The record after `steps` steps."""
+        """The record after `steps` steps. For many runs at once, `steps` broadcasts against their estimates."""
         raise NotImplementedError
 
     @property
@@ -75,14 +75,6 @@ class Recorder:
     def restart(self, memory: Any, learner: Any) -> Any:
         """Like an elementwise `read`, this also takes NumPy arrays of many runs."""
         return memory
-
-    def window_start(self, steps: Any) -> Any:
-        """Where a record at a chosen step looks back to. If it does, it is the mean of `total` over that window."""
-        return None
-
-    def total(self, memory: Any, learner: Any, steps: ArrayLike) -> Any:
-        """A sum over the steps so far. It also takes NumPy arrays of many runs."""
-        raise NotImplementedError
 
 
 def keepers(recorders: tuple[Recorder, ...]) -> dict[str, Recorder]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
@@ -19,9 +20,30 @@ class Part(NamedTuple):
 
     state: Any
     runs: Any
+    trail: Any = None  # the state at each stop of the last `advance_through`, along a second axis
 
 
 Wave = list[Part]
+
+
+def through(
+    options: tuple[Callable[..., Any], Hashable],
+    held: tuple[Any, Any],
+    runs: Array,
+    constants: Any,
+    clocks: Array,
+    rates: Array,
+) -> tuple[Any, Any]:
+    """Call a kernel for each clock that counts any steps, and keep each state in the trail."""
+    kernel, own_options = options
+
+    def leg(number: Array, held: tuple[Any, Any]) -> tuple[Any, Any]:
+        state = kernel(own_options, held[0], runs, constants, clocks[number], rates)
+        return state, jax.tree.map(
+            lambda old, new: lax.dynamic_update_index_in_dim(old, new, number, 1), held[1], state
+        )
+
+    return lax.fori_loop(0, (clocks[:, 2] > 0).sum(), leg, held)
 
 
 class Engine:
@@ -67,11 +89,11 @@ class Engine:
     def place(self, arrays: Any, spec: PartitionSpec = SHARED) -> Any:
         return jax.device_put(arrays, NamedSharding(self.mesh, spec))
 
-    def load(self, carry: Carry, runs: NDArray[np.uint32], size: int) -> Wave:
-        """Put a wave on the devices, padded to `size` runs with copies of its last."""
+    def load(self, carry: Carry, runs: NDArray[np.uint32], size: int, most_stops: int = 0) -> Wave:
+        """Put a wave on the devices, padded to `size` runs with copies of its last, and with room for a trail."""
         shares = np.split(np.minimum(np.arange(size), len(runs) - 1), self.threads)
         parts = (Part(self.pack(jax.tree.map(itemgetter(rows), carry)), runs[rows]) for rows in shares)
-        return [self.place(part, BY_RUN) for part in parts]
+        return [self.place(with_trail(part, most_stops) if most_stops else part, BY_RUN) for part in parts]
 
     def unload(self, wave: Wave, carry: Carry) -> None:
         """Copy a wave back into the arrays that it was loaded from."""
@@ -89,12 +111,48 @@ class Engine:
     def advance(self, wave: Wave, first: int, count: int, *, rates: Any, rate_row: int) -> Wave:
         clock = np.array([self.task.seed, first, count, self.age(first), rate_row], np.uint64)
         shared = self.constants_at(first), clock, rates
-        program = program_for(type(self).kernel, self.options(first), self.mesh, *wave[0], *shared)
+        program = program_for(type(self).kernel, self.options(first), self.mesh, wave[0].state, wave[0].runs, *shared)
+        return on_threads(lambda part: part._replace(state=program(part.state, part.runs, *shared)), wave)
+
+    def advance_through(self, wave: Wave, first: int, stops: NDArray[np.int64], *, rates: Any, rate_row: int) -> Wave:
+        """Advance to each of these steps in one call, which costs far less than a call for each. `trail` reads them."""
+        counts = np.diff(stops, prepend=first)
+        clocks = np.zeros((jax.tree.leaves(wave[0].trail)[0].shape[1], 5), np.uint64)
+        clocks[: len(stops)] = np.array([self.task.seed, first, 0, self.age(first), rate_row], np.uint64)
+        elapsed = stops - counts - first
+        moves = [elapsed, counts, elapsed, elapsed * self.task.stepsizes.scheduled]
+        clocks[: len(stops), 1:] += np.array(moves, np.uint64).T
+        shared, options = (self.constants_at(first), clocks, rates), (type(self).kernel, self.options(first))
+        program = program_for(through, options, self.mesh, (wave[0].state, wave[0].trail), wave[0].runs, *shared)
 
         def run(part: Part) -> Part:
-            return Part(program(*part, *shared), part.runs)
+            state, trail = program((part.state, part.trail), part.runs, *shared)
+            return Part(state, part.runs, trail)
 
-        if len(wave) == 1:
-            return [run(wave[0])]
-        with ThreadPoolExecutor(len(wave)) as pool:
-            return list(pool.map(run, wave))
+        return on_threads(run, wave)
+
+    def trail(self, wave: Wave, carry: Carry, stops: int) -> Carry:
+        """The carry at each of the first stops, along a new first axis. `carry` is what the wave was loaded from."""
+
+        def by_stop(*parts: Array) -> NDArray[Any]:
+            joined = np.concatenate([np.asarray(part)[:, :stops].swapaxes(0, 1) for part in parts], axis=1)
+            return joined.reshape(stops * joined.shape[1], *joined.shape[2:])
+
+        def like_held(new: NDArray[Any] | None, held: NDArray[Any] | None) -> NDArray[Any] | None:
+            if new is None or held is None:
+                return None if held is None else np.broadcast_to(held, (stops, *held.shape))
+            return new.reshape(stops, len(new) // stops, *new.shape[1:])[:, : len(held)].astype(held.dtype, copy=False)
+
+        unpacked = self.unpack(jax.tree.map(by_stop, *(part.trail for part in wave)))
+        return jax.tree.map(like_held, unpacked, carry, is_leaf=lambda node: node is None)
+
+
+def with_trail(part: Part, stops: int) -> Part:
+    return part._replace(trail=jax.tree.map(lambda one: np.repeat(one[:, None], stops, 1), part.state))
+
+
+def on_threads(run: Callable[[Part], Part], wave: Wave) -> Wave:
+    if len(wave) == 1:
+        return [run(wave[0])]
+    with ThreadPoolExecutor(len(wave)) as pool:
+        return list(pool.map(run, wave))

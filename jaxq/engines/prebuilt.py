@@ -130,7 +130,7 @@ class PrebuiltEngine(Engine):
     def unpack(self, state: Buffers) -> Carry:
         lanes, memories = self.lanes, dict[str, Any]()
         if self.sums:
-            memories[IterateSums.memory] = Sums(lanes.unpack(state.moment, self.shape), base=None)
+            memories[IterateSums.memory] = Sums(lanes.unpack(state.moment, self.shape))
         if self.layout.tracks_error:
             memories[SupErrorSum.memory] = lanes.unpack(state.error_sum, (2,))[..., 1]
         return Carry(

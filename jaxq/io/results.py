@@ -1,6 +1,5 @@
 """The result file: netCDF 4 groups, with settings in JSON, a version and a checksum. docs/formats.md describes it."""
 
-import io
 import json
 import os
 from collections.abc import Iterator
@@ -41,9 +40,8 @@ def write_result(path: str | os.PathLike[str], groups: dict[str, xr.Dataset], se
 
 
 def read_result(path: str | os.PathLike[str]) -> ResultFile:
-    content = Path(path).expanduser().read_bytes()
-    with reporting_damage(path):
-        opened = xr.open_groups(io.BytesIO(content), engine="h5netcdf")
+    with Path(path).expanduser().open("rb") as file, reporting_damage(path):
+        opened = xr.open_groups(file, engine="h5netcdf")
         groups = {name.strip("/") or "/": data.load() for name, data in opened.items()}
         attrs = groups["/"].attrs
         stored = int(attrs["format_version"])

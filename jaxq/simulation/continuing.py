@@ -1,12 +1,12 @@
 """Going on from a result: more steps, more runs, other records, or its transitions."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..common.jax_settings import standard_promotion
 from ..common.memory import require_memory
@@ -14,14 +14,17 @@ from ..core.exploration import as_behaviour
 from ..core.walk import Walk
 from ..engines.walks import drawn_noise, drawn_outcomes
 from ..problems.log import Log
+from ..recorders.averages import TailAverage, TailSum
 from .arguments import checked_rule, make_study, most_steps, run_numbers, whole
 from .execute import Place, execute
+from .exploring import require_probabilities
 from .first_iterates import require_starts
+from .precision import as_asked, usable_precision
 from .restoring import require_code, restored
 from .result import Result, contents_of, study_of
 from .run_numbers import MAX_RUN, next_run, with_more
 from .study import SUP_ERROR, Study
-from .work import Misfit, Work
+from .work import Arrays, Misfit, Work
 
 BYTES_PER_LOG_ROW = 100
 ARGUMENTS = (
@@ -53,26 +56,39 @@ def extend(
     steps: int | None = None,
     runs: int | None = None,
     *,
+    burn_in: int | None = None,
     progress: bool | None = None,
     checkpoint: Place = None,
     **functions: Any,
 ) -> Result:
-    """Carry a result on to `steps` steps and `runs` runs in all, keeping its burn-in.
+    """Carry a result on to `steps` steps and `runs` runs in all. It gives what one call of that size would give.
 
-    It ends on the same bits as one call with that burn-in. A reduced result keeps no runs, so for more steps it
-    starts over. A loaded result needs again whichever of `stepsizes`, `rule`, `behaviour`, `test_function` and `record`
-    held your own code.
+    So a burn-in that was left to its default moves to half the new steps, and one that was given stays. `burn_in`
+    gives another. The runs start over if the tail average then needs steps that are past, and so does a reduced
+    result for more steps. A loaded result needs again whichever of `stepsizes`, `rule`, `behaviour`, `test_function`
+    and `record` held your own code.
 
     >>> import jaxq
     >>> short = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, steps=1000, runs=2)
     >>> longer = jaxq.extend(short, steps=5000, runs=3)
     >>> longer.steps, longer.burn_in, longer.last.sizes["run"]
-    (5000, 500, 3)
+    (5000, 2500, 3)
     """
     contents = contents_of(result, "extend")
-    study = old = restored(contents.study, functions)
+    old, engine = restored(contents.study, functions), "scan" if result.engine == "scan" else "auto"
     if steps is None and runs is None:
         raise ValueError("Say how far to extend: steps=, runs= or both, each as the new total.")
+    study = usable_precision(as_asked(with_burn_in(grown(old, steps, runs), burn_in)), engine)
+    if study.explorer:  # a schedule may leave its range in the new steps
+        require_probabilities(study.explorer, study)
+    try:
+        work = reusable_work(old, study, contents.work)
+    except Misfit as error:
+        raise ValueError(f"This result cannot go on: {error}. Pass the rule that made it, or rerun it.") from error
+    return execute(study, engine, progress=progress, checkpoint=checkpoint, work=work)
+
+
+def grown(study: Study, steps: int | None, runs: int | None) -> Study:
     if steps is not None:
         steps = whole(steps, "steps, the new total,", least=study.steps, most=most_steps(study.problem))
         study = replace(study, steps=steps)
@@ -83,12 +99,45 @@ def extend(
         study = replace(study, runs=with_more(study.runs, runs - held))
         if study.q0_by_run:
             require_starts(study.q0_by_run.runs, study.runs)
-    try:
-        work = None if study.reduce and study.steps > old.steps else Work.from_arrays(study, contents.work)
-    except Misfit as error:
-        raise ValueError(f"This result cannot go on: {error}. Pass the rule that made it, or rerun it.") from error
-    engine = "scan" if result.engine == "scan" else "auto"
-    return execute(study, engine, progress=progress, checkpoint=checkpoint, work=work)
+    return study
+
+
+def with_burn_in(study: Study, given: int | None) -> Study:
+    if given is None and "burn_in" in study.defaulted:
+        return replace(study, burn_in=study.steps // 2)
+    if given is None:
+        require_room(study.burn_in, study.steps)
+        return study
+    defaulted = tuple(name for name in study.defaulted if name != "burn_in")
+    return replace(study, burn_in=whole(given, "burn_in", least=0, most=study.steps - 1), defaulted=defaulted)
+
+
+def require_room(burn_in: int, steps: int) -> None:
+    if burn_in >= steps:
+        raise ValueError(
+            f"This result was given burn_in={burn_in}, which leaves none of {steps:,} steps to average. Give more "
+            f"steps, or a shorter burn-in, such as burn_in={steps // 2}."
+        )
+
+
+def reusable_work(old: Study, new: Study, arrays: Arrays) -> Work | None:
+    """The work of `old`, if one call of `new` would pass through the same state."""
+    moved = new.burn_in != old.burn_in
+    begun = TailAverage.name in new.record and new.burn_in < old.steps
+    if new.dtype != old.dtype or (moved and (begun or TailSum.name in new.record)):
+        return None
+    if new.reduce and (moved or new.steps > old.steps):  # it keeps no runs
+        return None
+    work = Work.from_arrays(old, arrays)
+    if moved:
+        work.move_burn_in(old, new)
+    return work
+
+
+def with_code(result: Result, **functions: Any) -> Result:
+    """A loaded result with the user's own functions again, if they are the ones that made it."""
+    contents = contents_of(result, "with_code")
+    return Result(*contents._replace(study=restored(contents.study, functions)))
 
 
 def rerun(
@@ -96,20 +145,20 @@ def rerun(
 ) -> Result:
     """Run a result's study again on the same transitions, with some arguments of `simulate` changed.
 
-    The others stay as they were given. A default, such as a burn-in of half the steps, is worked out again.
+    The others stay as they were given. A default, such as a burn-in of half the steps, is worked out again. What
+    the changes leave no use for is left out: steps of `at` past the new end, parameters that the new rule and behaviour
+    lack, and a `target` without "sup_error". `params` changes only the parameters that it names.
 
     >>> import jaxq
     >>> result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, steps=1000)
     >>> jaxq.rerun(result, at=[10, 100]).last_at.step.values
     array([ 10, 100])
     """
-    old = study_of(result, "rerun")
+    old = as_asked(study_of(result, "rerun"))
     if unknown := set(changes) - set(ARGUMENTS):
         raise TypeError(f"rerun cannot change {min(unknown)}. It takes the arguments of simulate, but for the problem.")
     study = make_study(old.problem, old.gamma, **changed_arguments(old, changes))
     require_code(study)
-    if "burn_in" in old.defaulted and "burn_in" not in changes:
-        study = replace(study, defaulted=tuple(sorted({"burn_in", *study.defaulted})))
     return execute(study, engine, progress=progress, checkpoint=checkpoint)
 
 
@@ -121,11 +170,10 @@ def changed_arguments(study: Study, changes: dict[str, Any]) -> dict[str, Any]:
 
     steps = whole(changes.get("steps", study.steps), "steps", least=1, most=most_steps(study.problem))
     kept["at"] = [step for step in study.at if step <= steps]
-    if "burn_in" in study.defaulted and ("steps" in changes or study.burn_in >= steps):
+    if "burn_in" in study.defaulted:
         kept["burn_in"] = None
-    elif study.burn_in >= steps and "burn_in" not in changes:
-        warnings.warn(f"burn_in was {study.burn_in:,}, too long for {steps:,} steps. Using half of them.", stacklevel=3)
-        kept["burn_in"] = None
+    elif "burn_in" not in changes:
+        require_room(study.burn_in, steps)
 
     rule = checked_rule(changes.get("rule", study.rule), study.problem)
     same_shape = (rule.dims, rule.shape(study.problem.shape)) == (study.rule.dims, study.shape)
@@ -141,15 +189,25 @@ def changed_arguments(study: Study, changes: dict[str, Any]) -> dict[str, Any]:
     kept["params"] = {name: value for name, value in study.given_params.items() if name in taken}
     if isinstance(changes.get("params"), Mapping):
         changes["params"] = kept["params"] | dict(changes["params"])
-    if "target" in study.defaulted or not same_shape or changes.get("test_function", SUP_ERROR) != SUP_ERROR:
+    if "target" in study.defaulted or "target" in changes or changes.get("test_function", SUP_ERROR) != SUP_ERROR:
         kept["target"] = None
     elif study.target is not None:
-        target = xr.DataArray(study.target, {name: list(v) for name, v in study.swept.items()} | study.coords)
-        alike = [
-            name for name in study.swept if target.equals(target.isel({name: 0}, drop=True).broadcast_like(target))
-        ]
-        kept["target"] = target.isel(dict.fromkeys(alike, 0), drop=True)
+        kept["target"] = given_target(study, study.target, same_shape=same_shape)
     return kept | changes
+
+
+def given_target(study: Study, tables: NDArray[np.float64], *, same_shape: bool) -> xr.DataArray | float:
+    """The target as it was given: without the swept parameters that it does not depend on."""
+    if not same_shape:
+        if len(values := np.unique(tables[..., study.learned])) == 1:
+            return float(values[0])
+        raise ValueError(
+            "This result was given a target that does not fit the new rule's estimate. Give another target=, or "
+            "target=None for the new rule's limit."
+        )
+    target = xr.DataArray(tables, {name: list(values) for name, values in study.swept.items()} | study.coords)
+    alike = [name for name in study.swept if target.equals(target.isel({name: 0}, drop=True).broadcast_like(target))]
+    return target.isel(dict.fromkeys(alike, 0), drop=True)
 
 
 @standard_promotion()

@@ -3,7 +3,6 @@
 import sys
 import threading
 import time
-from bisect import bisect_right
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,16 @@ from tqdm import tqdm
 from ..engines.engine import Engine
 from ..stepsizes.table import Fault
 from .checkpoint import Checkpoint
-from .readings import note, pauses
+from .readings import Reader
 from .run_numbers import as_array
 from .study import Study
+from .windows import Steps
 from .work import Work
 
 CALL_SECONDS = 0.2  # Ctrl-C waits for one call. No result depends on a call's length.
 FASTEST_GROWTH = 8
+# A call can keep the state at many pauses, in a trail. That takes a program of its own, which few pauses do not repay.
+FEWEST_PAUSES, FEWEST_STOPS, MOST_STOPS, TRAIL_BYTES = 64, 4, 256, 2**20
 
 
 class Rates(NamedTuple):
@@ -40,7 +42,9 @@ class Driver:
     ) -> None:
         self.study, self.engine, self.work, self.size = study, engine, work, size
         self.checkpoint, self.stop = checkpoint, stop
-        self.pauses = pauses(study)
+        self.reader = Reader(study)
+        stops = min(MOST_STOPS, TRAIL_BYTES // (size * engine.bytes_per_run))
+        self.most_stops = stops if stops >= FEWEST_STOPS and len(self.reader.pauses) >= FEWEST_PAUSES else 0
         self.length = max(1, int(engine.cautious_rate * CALL_SECONDS / size / study.columns))
         self.block_steps = study.stepsizes.block(study.columns)
         self.block: tuple[int, Any] | None = None
@@ -81,30 +85,49 @@ class Driver:
         study, engine, work = self.study, self.engine, self.work
         held, step = work.rows(rows), int(work.reached[rows.start])
         runs = as_array(study.runs[work.folded :][rows])
-        wave = engine.load(held.carry, runs, self.size)
+        wave, most = engine.load(held.carry, runs, self.size, self.most_stops), self.most_stops
         while step < study.steps:
             rates = self.rates(step)
             if not rates.room:
                 return False
-            coming = bisect_right(self.pauses, step)
-            pause = min([study.steps, *self.pauses[coming : coming + 1]])
-            count, started = min(self.length, pause - step, rates.room), time.perf_counter()
-            wave = engine.advance(wave, step, count, rates=rates.table, rate_row=rates.row)
-            self.adapt(count, time.perf_counter() - started)
-            step += count
-            bar.update(float(count) * len(runs))
+            stops, due = self.stops(step, min(step + self.length, step + rates.room, study.steps), most)
+            first, step, started = step, int(stops[-1]), time.perf_counter()
+            if self.most_stops:
+                wave = engine.advance_through(wave, first, stops, rates=rates.table, rate_row=rates.row)
+            else:
+                wave = engine.advance(wave, first, step - first, rates=rates.table, rate_row=rates.row)
+            self.adapt(step - first, time.perf_counter() - started)
+            bar.update(float(step - first) * len(runs))
             saving, stopping = self.checkpoint is not None and self.checkpoint.due, self.stop.is_set()
-            if step == pause or saving or stopping or not self.rates(step).room:
+            if due or step == study.steps or saving or stopping or not self.rates(step).room:
                 paused = time.perf_counter()
-                engine.unload(wave, held.carry)
+                if len(stops) > 1:
+                    step, changed = self.reader.note_trail(held, engine.trail(wave, held.carry, len(stops)), stops)
+                    bar.update(float(step - stops[-1]) * len(runs))
+                else:
+                    engine.unload(wave, held.carry)
+                    changed = due and self.reader.note(held, step)
                 work.reached[rows] = step
-                if step in self.pauses[coming : coming + 1] and note(study, held, step):
-                    wave = engine.load(held.carry, runs, self.size)
+                if changed:
+                    wave = engine.load(held.carry, runs, self.size, self.most_stops)
+                # Steps past a change are taken twice, so after one the trails start short.
+                most = 1 if changed else min(2 * most, self.most_stops)
                 if stopping:
                     return False
                 if saving and self.checkpoint:
                     self.checkpoint.save(work, paused)
         return True
+
+    def stops(self, step: int, end: int, most: int) -> tuple[Steps, bool]:
+        """Where the next call stops on its way to `end`, and whether those are pauses. A turn has a call to itself."""
+        pauses, turns = self.reader.pauses, self.reader.turns
+        first, last = np.searchsorted(pauses, [step, end], "right")
+        if first == last:
+            return np.array([end]), False
+        stops = pauses[first:last][: max(most, 1)]
+        for turn in turns[turns > step][:1]:
+            stops = stops[: max(np.searchsorted(stops, turn), 1)]
+        return stops, True
 
     def adapt(self, count: int, seconds: float) -> None:
         ideal = count * CALL_SECONDS / max(seconds, 1e-9)

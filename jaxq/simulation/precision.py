@@ -13,11 +13,25 @@ from .study import Study
 
 FEWEST_STEPSIZES = 5  # up to four fit in one vector of float64
 STALL_TOLERANCE = 1e-4  # relative to the values
+SMALLEST, LARGEST = 1e-25, 1e30  # of rewards and q0, well within what float32 can hold
 
 
 def usable_precision(study: Study, engine: str) -> Study:
-    if study.dtype == "float64":
+    """In float64 unless float32 is asked for, faster and safe. `defaulted` then keeps that it was asked for."""
+    if study.dtype == "float64" or not (cause := no_gain(study, engine) or risk(study)):
         return study
+    warnings.warn(f"Running in float64. {cause}", stacklevel=4)
+    return replace(study, dtype="float64", defaulted=(*study.defaulted, "dtype"))
+
+
+def as_asked(study: Study) -> Study:
+    """Undo `usable_precision`."""
+    if "dtype" not in study.defaulted:
+        return study
+    return replace(study, dtype="float32", defaulted=tuple(name for name in study.defaulted if name != "dtype"))
+
+
+def no_gain(study: Study, engine: str) -> str | None:
     plain = study.rule.features is None and study.test_function is None and not study.stepsizes.by_visits.any()
     if (
         plain
@@ -27,24 +41,27 @@ def usable_precision(study: Study, engine: str) -> Study:
         and not library_fault()
         and is_prebuilt(study.task())
     ):
-        return study
-    warnings.warn(
-        f"Running in float64. float32 is faster only for tabular Q-learning on the fused CPU engine, with "
-        f"{FEWEST_STEPSIZES} or more stepsizes, none by visit count, and no test function.",
-        stacklevel=4,
+        return None
+    return (
+        f"float32 is faster only for tabular Q-learning on the fused CPU engine, with {FEWEST_STEPSIZES} or more "
+        "stepsizes, none by visit count, and no test function."
     )
-    return replace(study, dtype="float64")
+
+
+def risk(study: Study) -> str | None:
+    """A change below half a unit in the last place is lost, and the mean change is α(1 − γ) times the error."""
+    smallest = study.stepsizes.at(np.linspace(0, study.steps - 1, 64).astype(np.int64)).min(0)
+    if (stalls := smallest * (1 - study.gamma) * STALL_TOLERANCE < np.finfo(np.float32).epsneg).any():
+        return (
+            f"In float32 the iterate could stall at stepsize {some(study.stepsizes.labels[stalls])}, more than "
+            f"{STALL_TOLERANCE:.2%} short of its limit."
+        )
+    starts = study.q0_by_run.tables if study.q0_by_run else study.q0
+    sizes = np.abs(np.append(study.problem.reward, starts))
+    if ((sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))).any():
+        return "Some rewards or entries of q0 are too large or too small for float32."
+    return None
 
 
 def warn_of_stalls(study: Study) -> None:
-    """A change below half a unit in the last place is lost, and the mean change is α(1 − γ) times the error."""
-    if study.dtype == "float64":
-        return
-    smallest = study.stepsizes.at(np.linspace(0, study.steps - 1, 64).astype(np.int64)).min(0)
-    stalls = smallest * max(1 - study.gamma, 1e-3) * STALL_TOLERANCE < np.finfo(np.float32).epsneg
-    if stalls.any():
-        warnings.warn(
-            f"In float32 the iterate can stall at stepsize {some(study.stepsizes.labels[stalls])}, more than "
-            f'{STALL_TOLERANCE:.2%} short of its limit, which looks like bias. Use dtype="float64".',
-            stacklevel=4,
-        )
+    """A study that could stall runs in float64."""

@@ -1,13 +1,14 @@
 """Reading the recorders of many runs, on the host: at the chosen steps, and at the end."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.tree_util import PyTreeDef
 from numpy.typing import NDArray
 
 from ..common.blocks import in_blocks
@@ -15,7 +16,9 @@ from ..common.jax_settings import in_float64
 from ..core.recorder import Recorder, keepers
 from ..core.rule import estimate_of
 from ..engines.task import Carry
+from ..recorders.averages import TailAverage
 from .study import Study
+from .windows import Steps, Windows, along, places, within
 
 RUNAWAY = 1e6  # times the largest value that the rewards and q0 can explain
 
@@ -26,8 +29,7 @@ class Runs(NamedTuple):
     """The state of some runs."""
 
     carry: Carry
-    # For each recorder, (run, column, chosen step, …). Until its step comes, a window holds the total at its start.
-    snapshots: Records
+    snapshots: Records  # for each recorder, (run, column, chosen step, …)
 
     def rows(self, rows: slice) -> "Runs":
         """A view of some of them."""
@@ -52,55 +54,96 @@ def one_run(study: Study) -> Runs:
     return Runs(study.start, {r.name: np.broadcast_to(np.nan, lead + record_shape(study, r)) for r in recorders})
 
 
-def pauses(study: Study) -> list[int]:
-    """The steps at which the runs must stop, for `note` or because a recorder starts."""
-    steps = {*study.at}
-    for recorder in study.recorders:
-        steps |= {recorder.first_step, recorder.restart_step, *map(recorder.window_start, study.at)}
-    return sorted(int(step) for step in steps - {None})
+class Reader:
+    """Records what falls due while a study runs. `Windows` says what a trail and its stops are."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.at, self.windows = study, np.array(study.at, np.int64), Windows.of(study)
+        turns = {step for recorder in study.recorders for step in (recorder.first_step, recorder.restart_step)}
+        # At a turn a recorder starts or restarts. At a pause the runs must stop, for that or for a record.
+        self.turns = np.array(sorted(turns - {None}), np.int64)
+        self.pauses = np.unique(np.concatenate([self.turns, self.at, self.windows.starts if self.windows else self.at]))
+
+    def note(self, runs: Runs, step: int) -> bool:
+        """Record the step that `runs` are at. Returns whether that changed their carry."""
+        restarted = self.restart(runs, step)
+        return self.note_trail(runs, jax.tree.map(itemgetter(None), runs.carry), np.array([step]))[1] or restarted
+
+    @np.errstate(all="ignore")  # unavailable actions hold −inf
+    def note_trail(self, runs: Runs, trail: Carry, stops: Steps) -> tuple[int, bool]:
+        """Record steps at which nothing restarts. Returns the step at which it leaves `runs`, and what `note` does.
+
+        That is the last stop, unless the carry has to change at an earlier one. Then the rest must be run again.
+        """
+        found, is_outweighed = {}, False
+        if self.windows:
+            stops, means, is_outweighed = self.windows.follow(runs.snapshots[TailAverage.name], trail, stops)
+            trail, found = jax.tree.map(itemgetter(slice(len(stops))), trail), {TailAverage.name: means}
+        self.take_snapshots(runs, trail, stops, found)
+        jax.tree.map(lambda held, passed: np.copyto(held, passed[-1]), runs.carry, trail)
+        if self.windows and is_outweighed:
+            self.windows.set_aside(runs.snapshots[TailAverage.name], runs.carry, int(stops[-1]))
+        return int(stops[-1]), is_outweighed
+
+    @np.errstate(all="ignore")
+    def restart(self, runs: Runs, step: int) -> bool:
+        learner, memories = runs.carry.learner, runs.carry.memories
+        if (windows := self.windows) and windows.sums.restart_step == step:
+            running = windows.sums.running_at_restart(memories[windows.sums.memory], learner)
+            windows.lower(runs.snapshots[TailAverage.name], step - 1, running)
+        due = {name: keeper for name, keeper in keepers(self.study.recorders).items() if keeper.restart_step == step}
+        for name, keeper in due.items():
+            jax.tree.map(np.copyto, memories[name], keeper.restart(memories[name], learner))
+        return bool(due)
+
+    def take_snapshots(self, runs: Runs, trail: Carry, stops: Steps, found: Records) -> None:
+        """`found` holds those that are worked out already."""
+        study, due = self.study, within(self.at, stops)
+        if not len(steps := self.at[due]):
+            return
+        trail = jax.tree.map(itemgetter(places(stops, steps)), trail)
+        lost = diverged(study, estimate_of(trail.learner), steps[:, None, None])
+        for recorder in study.recorders_at_steps:
+            values = found[recorder.name] if recorder.name in found else read_trail(recorder, trail, steps)
+            runs.snapshots[recorder.name][:, :, due] = np.moveaxis(masked(study, recorder, values, lost), 0, 2)
 
 
-@np.errstate(all="ignore")  # unavailable actions hold −inf
-def note(study: Study, runs: Runs, step: int) -> bool:
-    """Record what falls due at one of the `pauses`. Returns whether that changed the carry."""
-    learner, memories = runs.carry.learner, runs.carry.memories
-    restarting = {name: keeper for name, keeper in keepers(study.recorders).items() if keeper.restart_step == step}
-    for name, keeper in restarting.items():
-        jax.tree.map(np.copyto, memories[name], keeper.restart(memories[name], learner))
-    place = bisect_left(study.at, step)
-    lost = diverged(study, runs.carry) if study.at[place : place + 1] == (step,) else None
-    for recorder in study.recorders_at_steps:
-        memory, snapshots = memories.get(recorder.memory), runs.snapshots[recorder.name]
-        start = recorder.window_start(step)
-        if start is not None:
-            total, key = recorder.total(memory, learner, step), recorder.window_start
-            opening = slice(bisect_left(study.at, step, key=key), bisect_right(study.at, step, key=key))
-            snapshots[:, :, opening] = total[:, :, None]
-        if lost is not None:
-            if start is None:
-                values = read(recorder, memory, learner, step)
-            else:
-                values = (total - snapshots[:, :, place]) / np.float64(step - start)
-            snapshots[:, :, place] = masked(study, recorder, values, lost)
-    return bool(restarting)
+def read_trail(recorder: Recorder, trail: Carry, stops: Steps) -> NDArray[Any]:
+    memory = trail.memories.get(recorder.memory)
+    if recorder.elementwise:
+        return recorder.read(memory, trail.learner, along(trail, stops))
+    # One stop at a time, since XLA may round differently for another shape.
+    each = ((step, *jax.tree.map(itemgetter(place), (memory, trail.learner))) for place, step in enumerate(stops))
+    return np.stack([read(recorder, kept, learner, step) for step, kept, learner in each])
 
 
 @np.errstate(all="ignore")
 def read(recorder: Recorder, memory: Any, learner: Any, step: int) -> NDArray[Any]:
     if recorder.elementwise:
         return recorder.read(memory, learner, step)
-    with in_float64():
-        return np.asarray(jax.vmap(jax.vmap(partial(recorder.read, steps=float(step))))(memory, learner))
+    numbers, kind = jax.tree.flatten(recorder)
+    with jax.enable_x64(True):
+        return np.asarray(compiled_read(kind)(numbers, memory, learner, float(step)))
 
 
-def diverged(study: Study, carry: Carry) -> NDArray[np.bool_]:
-    """Which (run, column) ran away."""
-    estimate, features = estimate_of(carry.learner), study.rule.features
+@lru_cache(maxsize=16)
+def compiled_read(kind: PyTreeDef) -> Callable[..., jax.Array]:
+    def read_all(numbers: list[jax.Array], memory: Any, learner: Any, steps: jax.Array) -> jax.Array:
+        recorder = jax.tree.unflatten(kind, numbers)
+        with in_float64():
+            return jax.vmap(jax.vmap(lambda *one: recorder.read(*one, steps)))(memory, learner)
+
+    return jax.jit(read_all)
+
+
+def diverged(study: Study, estimate: NDArray[np.float64], steps: Steps | int) -> NDArray[np.bool_]:
+    """Which of these estimates have run away after so many steps. The steps that are yet to come play no part."""
+    features = study.rule.features
     if features is None or study.diverged_above is not None:
         bound = min(study.diverged_above or np.inf, np.finfo(float).max)
-        return ~(np.abs(estimate) <= bound).all(tuple(range(2, estimate.ndim)), where=study.learned)
+        return np.asarray(~(np.abs(estimate) <= bound).all(tuple(range(-len(study.shape), 0)), where=study.learned))
     scale = np.abs(features).max((0, 1))
-    horizon = min(study.steps, 1 / max(1 - study.gamma, 1e-300))
+    horizon = np.minimum(steps, 1 / max(1 - study.gamma, 1e-300))
     explicable = (
         np.abs(study.q0_by_run.tables if study.q0_by_run else study.q0[None]).max(0) @ scale
         + (np.abs(study.problem.reward) + getattr(study.problem, "reward_sd", 0)).max() * horizon
@@ -112,7 +155,7 @@ def masked(study: Study, recorder: Recorder, values: NDArray[Any], lost: NDArray
     """A copy with NaN in the runs that diverged, and in the entries of an estimate that are not learned."""
     values = values.astype(np.float64)
     if recorder.dims(study.rule.dims) == study.rule.dims:
-        values[:, :, ~study.learned] = np.nan
+        values[..., ~study.learned] = np.nan
     if not recorder.is_history:
         values[lost] = np.nan
     return values
@@ -127,7 +170,7 @@ def records(study: Study, runs: Runs, step: int) -> Records:
     @np.errstate(all="ignore")
     def fill(rows: slice) -> None:
         carry = runs.rows(rows).carry
-        lost[rows] = diverged(study, carry)
+        lost[rows] = diverged(study, estimate_of(carry.learner), step)
         for recorder in study.recorders:
             values = read(recorder, carry.memories.get(recorder.memory), carry.learner, step)
             shown[recorder.name][rows] = masked(study, recorder, values, lost[rows])

@@ -7,16 +7,17 @@ from .readings import Records
 STATISTICS = ("mean", "std")
 
 
+@np.errstate(all="ignore")
 def add_runs(totals: Records, tables: Records) -> Records:
-    """Each total is (shift, count, sum, sum of squares), about the first run and without NaN.
+    """Each total is (shift, count, sum, sum of squares), about the first run and of the runs that are not NaN.
 
     Runs are added one after another, so that the size of a wave changes no bit.
     """
     added = {}
     for name, table in tables.items():
         values = table.astype(np.float64, copy=False)
-        total = totals.get(name)
-        shift, *sums = [np.nan_to_num(values[0]), *np.zeros((3, *values.shape[1:]))] if total is None else total
+        total, first = totals.get(name), np.where(np.isfinite(values[0]), values[0], 0)
+        shift, *sums = [first, *np.zeros((3, *first.shape))] if total is None else total
         counted = ~np.isnan(values)
         offsets = np.where(counted, values - shift, 0)
         terms = zip(sums, (counted, offsets, offsets**2), strict=True)
@@ -34,8 +35,9 @@ def merged(parts: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def statistics(totals: Records) -> Records:
-    """The mean and the sample standard deviation, along the first axis."""
-    return {
-        name: np.stack([shift + first / count, np.sqrt(np.maximum(second - first**2 / count, 0) / (count - 1))])
-        for name, (shift, count, first, second) in totals.items()
-    }
+    """The mean and the sample standard deviation of all runs, along the first axis. NaN in any run gives NaN."""
+    runs, found = totals["diverged"][1].max(), {}
+    for name, (shift, count, first, second) in totals.items():
+        spread = np.sqrt(np.maximum(second - first**2 / runs, 0) / (runs - 1))
+        found[name] = np.where(count == runs, [shift + first / runs, spread], np.nan)
+    return found

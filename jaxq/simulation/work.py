@@ -7,15 +7,21 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.digests import digest
 from ..core.exploration import Walker
 from ..core.recorder import keepers
 from ..engines.task import Carry
-from .readings import Records, Runs, note, one_run, records
+from ..recorders.averages import IterateSums, Sums, TailAverage, added
+from .readings import Reader, Records, Runs, one_run, records
 from .run_numbers import as_array
 from .study import Study
 from .totals import add_runs
+from .version_2 import with_aside
+from .windows import Windows
 
 Arrays = dict[str, NDArray[Any]]
+
+SEAL = "seal"
 
 
 class Misfit(ValueError):
@@ -44,7 +50,7 @@ class Work:
         new.carry.position[:] = study.source.first_positions(study.seed, numbers)
         if study.q0_by_run:
             start_apart(study, new.carry, numbers)
-        note(study, new, 0)
+        Reader(study).note(new, 0)
         self.held = new if self.held is None else jax.tree.map(lambda *parts: np.concatenate(parts), self.held, new)
         self.reached = np.append(self.reached, np.zeros(len(numbers), np.int64))
 
@@ -52,6 +58,23 @@ class Work:
         """Reduce the runs that are held, all at `step`, into the totals."""
         self.totals = add_runs(self.totals, records(study, self.held, step))
         self.folded, self.held, self.reached = self.begun, None, self.reached[:0]
+
+    @np.errstate(all="ignore")  # unavailable actions hold −inf
+    def move_burn_in(self, old: Study, new: Study) -> None:
+        """Make the work of `old`, which is finished, that of `new`. No sum since the new burn-in can be made up."""
+        before, after = (keepers(study.recorders).get(IterateSums.memory) for study in (old, new))
+        if self.held is None or not (isinstance(before, IterateSums) and isinstance(after, IterateSums)):
+            return
+        memories, learner = self.held.carry.memories, self.held.carry.learner
+        sums = memories[IterateSums.memory]
+        running = before.running(sums, learner, old.steps)
+        if windows := Windows.of(old):
+            windows.lower(self.held.snapshots[TailAverage.name], old.steps, running)
+        memories[IterateSums.memory] = Sums(
+            moment=after.level_moment(learner, old.steps),
+            base=added(sums.base, sums.aside, running) if after.has_base else None,
+            aside=np.zeros_like(running) if after.has_windows else None,
+        )
 
     def rows(self, rows: slice) -> Runs:
         return self.held.rows(rows)
@@ -67,6 +90,9 @@ class Work:
     @staticmethod
     def from_arrays(study: Study, arrays: Arrays) -> "Work":
         """A copy of stored work, if it has the shapes and the ranges that the study's engines rely on."""
+        if SEAL in arrays and not np.array_equal(arrays[SEAL], seal(arrays)):
+            return Work()
+        arrays = with_aside(study, {name: array for name, array in arrays.items() if name != SEAL})
         reached, folded, template = arrays["reached"].copy(), int(arrays["folded"]), one_run(study)
         shown = [f"{recorder.name}{suffix}" for suffix in ("", "_at") for recorder in study.recorders] + ["diverged"]
         totals = {name: arrays[f"total_{name}"] for name in shown if folded and f"total_{name}" in arrays}
@@ -86,6 +112,20 @@ class Work:
             raise Misfit("the next action of a run is not an action of this problem")
         held = jax.tree.map(lambda name: arrays[name].copy(), stored_names(template))
         return Work(held, reached, folded, totals)
+
+
+def sharing(arrays: Arrays, shown: Arrays) -> Arrays:
+    """Stored work with the snapshots that a result shows. They take most of a file, so they are not copied.
+
+    The user can write to them, so they are sealed with a digest. Work whose seal is broken starts over.
+    """
+    joined = shown | arrays
+    return {SEAL: seal(joined)} | joined if set(shown) - set(arrays) else arrays
+
+
+def seal(arrays: Arrays) -> NDArray[np.uint8]:
+    snapshots = (arrays[name] for name in sorted(arrays) if name.endswith("_at"))
+    return np.frombuffer(bytes.fromhex(digest(*snapshots)), np.uint8)
 
 
 def start_apart(study: Study, carry: Carry, numbers: NDArray[np.uint32]) -> None:

@@ -70,9 +70,9 @@ def test_double_q_counts_visits_for_each_table():
     np.testing.assert_allclose(result.last, 3, atol=1e-14)
 
 
-def test_an_overflow_in_float32_is_a_diverged_run():
-    huge = jaxq.MDP.from_arrays([[[1.0]]], [[1e38]], 0.9)
-    with pytest.warns(UserWarning, match="diverged"):
-        result = jaxq.simulate(huge, [1e-4, 0.2, 0.3, 0.4, 0.5], 1000, dtype="float32")
-    assert result.diverged.values.tolist() == [[False, True, True, True, True]]
-    assert result.last[0, 1:].isnull().all()
+@pytest.mark.parametrize("reward", [1e38, 1e-50])
+def test_rewards_that_float32_cannot_hold_run_in_float64(reward):
+    mdp = jaxq.MDP.from_arrays([[[1.0]]], [[reward]], 0.9)
+    with pytest.warns(UserWarning, match="too large or too small for float32"):
+        result = jaxq.simulate(mdp, [0.1, 0.2, 0.3, 0.4, 0.5], 4000, dtype="float32")
+    np.testing.assert_allclose(result.last, 10 * reward, rtol=1e-9)

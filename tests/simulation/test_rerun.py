@@ -18,6 +18,7 @@ DEFAULTS = {"stepsizes": 0.1, "steps": 1000, "test_function": "sup_error"}
     [
         (GIVEN, {"steps": 2000}),
         (GIVEN, {"rule": jaxq.rules.double_q()}),
+        (GIVEN, {"rule": jaxq.rules.td0()}),
         (GIVEN, {"test_function": "sup_error"}),
         (GIVEN | {"behaviour": [0, 1]}, {"behaviour": None}),
         (DEFAULTS, {"steps": 2000}),
@@ -37,6 +38,24 @@ def test_a_rerun_is_the_call_with_those_changes(arguments, changes, tmp_path):
             assert_same_bits(jaxq.rerun(start, **changes), jaxq.simulate(LINE, **arguments | changes))
 
 
-def test_a_burn_in_that_the_steps_have_no_room_for_is_named():
-    with pytest.warns(UserWarning, match="burn_in was 30"):
-        assert jaxq.rerun(jaxq.simulate(LINE, **GIVEN), steps=20).burn_in == 10
+def test_a_burn_in_that_the_steps_have_no_room_for_is_refused():
+    result = jaxq.simulate(LINE, **GIVEN)
+    with pytest.raises(ValueError, match=r"given burn_in=30.*burn_in=10"):
+        jaxq.rerun(result, steps=20)
+    assert jaxq.rerun(result, steps=20, burn_in=None).burn_in == 10
+
+
+def test_a_target_that_does_not_fit_the_new_rule_is_refused():
+    result = jaxq.simulate(LINE, **GIVEN | {"target": jaxq.solve(LINE).q})
+    with pytest.raises(ValueError, match="target=None"):
+        jaxq.rerun(result, rule=jaxq.rules.td0())
+    changes = {"rule": jaxq.rules.td0(), "target": None}
+    assert_same_bits(jaxq.rerun(result, **changes), jaxq.simulate(LINE, **GIVEN | changes))
+
+
+def test_float32_is_asked_for_again(tmp_path):
+    with pytest.warns(UserWarning, match="Running in float64"):
+        jaxq.simulate(LINE, 0.1, 100, dtype="float32").save(tmp_path / "r.nc")
+    five = [0.1, 0.2, 0.3, 0.4, 0.5]
+    again = jaxq.rerun(jaxq.load(tmp_path / "r.nc"), stepsizes=five)
+    assert_same_bits(again, jaxq.simulate(LINE, five, 100, dtype="float32"))

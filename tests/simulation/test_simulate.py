@@ -128,13 +128,13 @@ def test_the_bar_shows_time_left(capsys):
     assert not capsys.readouterr().err
 
 
-def test_float32_keeps_its_sums_and_warns_of_stalls():
+def test_float32_keeps_its_sums_and_gives_way_where_it_could_stall():
     alphas = [0.05, 0.1, 0.2, 0.3, 0.4]
     single, double = (jaxq.simulate(LINE, alphas, 2 * 10**6, 5, dtype=dtype) for dtype in ("float32", "float64"))
     assert 0 < abs(single.tail_average - double.tail_average).values.max() < 1e-4
     with pytest.warns(UserWarning, match="stall at stepsize 0.001"):
-        stalled = jaxq.simulate(one_state(), [0.001, *alphas], 10**6, dtype="float32")
-    assert stalled.last[0, 0].item() == pytest.approx(9.995, abs=1e-3)
+        spared = jaxq.simulate(one_state(), [0.001, *alphas], 10**6, dtype="float32")
+    assert spared.last[0, 0].item() == pytest.approx(10, abs=1e-9)
     with pytest.warns(UserWarning, match="Running in float64"):
         assert_same_bits(jaxq.simulate(LINE, 0.1, 100, dtype="float32"), jaxq.simulate(LINE, 0.1, 100))
 

@@ -84,5 +84,6 @@ def run(name, **options):
 
 
 def extended(name, result):
+    """The first release kept the burn-in."""
     runs = None if name == "replay" else 7
-    return jaxq.extend(result, LONGER, runs, **OWN_CODE.get(name, {}))
+    return jaxq.extend(result, LONGER, runs, burn_in=result.burn_in, **OWN_CODE.get(name, {}))

@@ -1,7 +1,6 @@
 """What each release since the second stored opens whole, resumes and extends, to that release's own numbers."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +35,12 @@ def assert_numbers(result, expected, name):
         np.testing.assert_allclose(result.data[record], values, tolerance, tolerance, err_msg=record, strict=True)
 
 
+def with_every_run(numbers, unreduced):
+    """The second release averaged an episode over the runs that had ended it."""
+    ended = unreduced.episode_return.notnull().all("run").values
+    return numbers | {name: np.where(ended, numbers[name], np.nan) for name in ("episode_return", "episode_length")}
+
+
 def test_every_built_in_rule_is_pinned():
     used = {study.get("rule", jaxq.rules.q_learning()).traits.constructor for study in pinned.SIMULATED.values()}
     assert used >= set(jaxq.rules.__all__)
@@ -48,18 +53,22 @@ def test_a_result_opens_whole_and_extends_and_its_checkpoint_resumes(path, tmp_p
     assert_numbers(loaded, stored_numbers(path), name)
     assert (loaded.steps, loaded.seed) == (pinned.STEPS, pinned.USUAL["seed"])
 
-    checkpoint = shutil.copy(path.with_suffix(".npz"), tmp_path)
-    with np.load(checkpoint) as half:
-        assert 0 < half["reached"].max() < pinned.STEPS
-    assert_numbers(pinned.run(name, checkpoint=checkpoint), stored_numbers(path), name)
+    # A mark in the first snapshot shows that the stored work is used, and not done again.
+    arrays, expected = dict(np.load(path.with_suffix(".npz"))), stored_numbers(path)
+    assert 0 < arrays["reached"].max() < pinned.STEPS
+    if name == "unended_episodes":
+        expected = with_every_run(expected, pinned.run(name, reduce=False))
+    if "run" in loaded.data.dims:
+        arrays["last_at"][:, :, 0] += 7
+        expected["last_at"].swapaxes(0, loaded.last_at.get_axis_num("step"))[0] += 7
+    np.savez(checkpoint := tmp_path / "c.npz", **arrays)
+    assert_numbers(pinned.run(name, checkpoint=checkpoint), expected, name)
 
-    growth = pinned.growth(name)
-    if loaded.burn_in != pinned.STEPS // 2:
-        assert_numbers(jaxq.extend(loaded, **growth, **pinned.OWN_CODE.get(name, {})), longer_numbers(path), name)
-    else:
-        extended = jaxq.extend(loaded, **growth, **pinned.OWN_CODE.get(name, {}))
-        expected = longer_numbers(path)
-        assert_numbers(extended, expected | {k: extended.data[k].values for k in expected if k == "tail_average"}, name)
+    extended = jaxq.extend(loaded, **pinned.growth(name), **pinned.OWN_CODE.get(name, {}))
+    expected = longer_numbers(path)
+    if name == "unended_episodes":
+        expected = with_every_run(expected, pinned.run(name, reduce=False, **pinned.growth(name)))
+    assert_numbers(extended, expected, name)
 
 
 @pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)

@@ -1,0 +1,29 @@
+"""Going on from work that was stored before running sums could be set aside."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .study import Study
+from .windows import Windows, outweighed
+
+SPOILT = 1e8  # a running sum that outweighs its iterate by this much has cost a window half of its digits
+
+
+@np.errstate(all="ignore")  # unavailable actions hold −inf
+def with_aside(study: Study, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
+    """Such work differs only if it has windows. Each that is open then holds the sum from step 0 to its start."""
+    windows = Windows.of(study)
+    if windows is None or "aside" in arrays or not {"moment", "learner0", "tail_average_at"} <= set(arrays):
+        return arrays
+    sums, moment, estimate, reached = windows.sums, arrays["moment"], arrays["learner0"], arrays["reached"]
+    base, snapshots = arrays.get("base", np.zeros_like(moment)), arrays["tail_average_at"].copy()
+    if {base.shape, estimate.shape, (*snapshots.shape[:2], *snapshots.shape[3:])} != {moment.shape}:
+        return arrays  # to be refused
+    for step in np.unique(reached[reached >= sums.first_step]):
+        rows = reached == step
+        total = base[rows] + (step - sums.origin(step)) * estimate[rows] - moment[rows]
+        if outweighed(total, estimate[rows], step, SPOILT).any():
+            return {"reached": reached[:0], "folded": np.array(0)}
+        windows.open_after(snapshots, step)[rows] -= base[rows][:, :, None]
+    kept = {name: array for name, array in arrays.items() if name != "base" or sums.has_base}
+    return kept | {"aside": np.zeros_like(moment), "tail_average_at": snapshots}
