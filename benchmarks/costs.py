@@ -96,6 +96,31 @@ def ratios(steps: int) -> Figures:
     return figures
 
 
+def chosen_steps(count: int) -> Figures:
+    call = partial(jaxq.simulate, GRID, 0.1, 10 * count, progress=False)
+
+    def processor_seconds(at: range) -> float:
+        started = time.process_time()
+        call(at=at)
+        return time.process_time() - started
+
+    extra = [processor_seconds(range(10, 10 * count + 1, 10)) - processor_seconds(range(0)) for _ in range(5)]
+    return {"Processor time for each step in at, µs": 1e6 * float(np.median(extra)) / count}
+
+
+def saved_sweep(path: Path, runs: int) -> None:
+    jaxq.simulate(GRID, [0.1, 0.2, 0.4], 1000, runs, at=range(10, 1001, 10), progress=False).save(path)
+
+
+def loading(path: Path) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:  # so that the libraries are in memory already
+        saved_sweep(small := Path(folder, "small.nc"), 1)
+        jaxq.load(small)
+    before = peak_mb()
+    jaxq.load(path)
+    return {"Memory that load adds, over the size of its file": (peak_mb() - before) / (path.stat().st_size / 2**20)}
+
+
 def long_runs(steps: int) -> Figures:
     call = partial(jaxq.simulate, GRID, [0.1, 0.2, 0.4], steps, 8192, progress=False)
 
@@ -126,9 +151,13 @@ def measure_costs(quick: bool) -> pd.DataFrame:
         (sparse, 10**6 // scale),
         (logs, 10**7 // scale),
         (ratios, 10**6 // scale),
+        (chosen_steps, 10**4 // scale),
         (long_runs, 5 * 10**5 // scale),
     ]
     figures: Figures = {}
     for job in jobs if quick else [*jobs, (prediction,)]:
         figures |= in_new_process(*job)
+    with tempfile.TemporaryDirectory() as folder:
+        in_new_process(saved_sweep, path := Path(folder, "sweep.nc"), 640 // scale)
+        figures |= in_new_process(loading, path)
     return pd.DataFrame(figures.items(), columns=["what", "figure"])

@@ -4,46 +4,27 @@
 """
 
 import contextlib
-import io
 import itertools
 import json
 import signal
 import sys
 import warnings
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
-from tqdm import tqdm
 
 import jaxq
+from tests.interrupting import interrupted_at
 from tests.stored import pinned, program
-
-
-@contextlib.contextmanager
-def interrupted_at(share):
-    """Presses Ctrl-C once the progress bar has passed this share."""
-
-    def update(bar, count):
-        bar.n += count
-        if bar.n >= share * bar.total:
-            signal.raise_signal(signal.SIGINT)
-
-    with (
-        mock.patch.object(tqdm, "update", update),
-        contextlib.redirect_stderr(io.StringIO()),
-        contextlib.suppress(jaxq.Interrupted),
-    ):
-        yield
 
 
 def write_checkpoint(name, path, share):
     if name == "reduced":  # so that it holds totals as well as runs
         fewer = pinned.run(name, runs=2)
-        with interrupted_at(0.7):
+        with interrupted_at(0.7), contextlib.suppress(jaxq.Interrupted):
             jaxq.extend(fewer, runs=5, checkpoint=path, progress=True)
     else:
-        with interrupted_at(share):
+        with interrupted_at(share), contextlib.suppress(jaxq.Interrupted):
             pinned.run(name, checkpoint=path, progress=True)
     path.with_name(f".{path.name}.lock").unlink(missing_ok=True)
 
