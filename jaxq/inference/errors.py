@@ -55,9 +55,10 @@ class Errors:
     def inflation(self) -> float:
         """Above 1 if the rows depend on each other in a way that these errors do not allow for."""
         model, sample = self.model, self.model.sample
-        if not sample.in_order or sample.unit is not None:
+        if not sample.in_order:
             return 1.0
-        return variance_inflation(model.td_error, model.row, sample.pair // sample.available.shape[1], sample.successor)
+        state = sample.pair // sample.available.shape[1]
+        return variance_inflation(model.td_error, model.row, state, sample.successor, unit=sample.unit)
 
     def carried(self, values: Floats) -> Floats:
         """What errors in the pairs' targets do to q under the greedy policy."""

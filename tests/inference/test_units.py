@@ -174,6 +174,8 @@ def test_dependence_is_found_whatever_the_roles(roles):
     with pytest.warns(UserWarning, match="depend on each other"):
         assert not jaxq.evaluate(log, None, 0.9).reliable
     with pytest.warns(UserWarning, match="depend on each other"):
+        assert not jaxq.estimate(log, 0.9).reliable.any()
+    with pytest.warns(UserWarning, match="depend on each other"):
         assert not jaxq.recommend(log, 0.9).gain_shown
 
 
