@@ -65,7 +65,10 @@ def kernel(is_sarsa: bool, width: int, n_actions: int) -> Any:
 
 
 def build(rule: str, mdp: jaxq.MDP, alphas: np.ndarray, epsilon: float) -> Callable[[int, int], Any]:
-    source, learn = jaxq.sampler(mdp, sampling="synchronous"), kernel(rule == "SARSA", len(alphas), mdp.n_actions)
+    source, learn = (
+        jaxq.sampler(mdp, sampling="synchronous").source,
+        kernel(rule == "SARSA", len(alphas), mdp.n_actions),
+    )
     row = (source.outcomes.next_state * mdp.n_actions).astype(np.uint32)
 
     def call(runs: int, steps: int) -> Any:

@@ -60,7 +60,7 @@ def softmax(temperature: Any = 1.0) -> Behaviour:
 
     Args:
         temperature: A positive number, which `simulate(params={"temperature": […]})` can sweep, or a schedule as for
-            `epsilon_greedy`.
+            `epsilon_greedy`. Where a schedule reaches 0, the behaviour is greedy.
 
     >>> import jaxq
     >>> jaxq.behaviours.softmax(0.5)
@@ -70,7 +70,10 @@ def softmax(temperature: Any = 1.0) -> Behaviour:
 
     def probabilities(here: Situation, **params: Array) -> Array:
         values, heat = action_values(here), temperature_at(here, *params.values())
-        weights = jnp.exp((values - values.max()) / heat)
+        coldest = max(
+            TEMPERATURES.least, float(jnp.finfo(heat.dtype).tiny)
+        )  # which is greedy, as a temperature of 0 is
+        weights = jnp.exp((values - values.max()) / jnp.maximum(heat, coldest))
         return weights / weights.sum()
 
     return built_in("softmax", "softmax", probabilities, TEMPERATURES, temperature=temperature)
@@ -91,7 +94,7 @@ def setting(name: str, given: Any, allowed: Allowed) -> Callable[..., Array]:
     def scheduled(here: Situation) -> Array:
         by_visits = isinstance(given, PowerLaw) and given.by_visits
         value = jnp.asarray(given(here.visits.sum() + 1 if by_visits else here.step), float)
-        return jnp.where((allowed.least <= value) & (value <= allowed.most), value, jnp.nan)
+        return jnp.where((value >= 0) & (value <= allowed.most), value, jnp.nan)
 
     if callable(given):
         return scheduled

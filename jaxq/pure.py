@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import chex
@@ -14,20 +14,32 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, UInt32
 
 from .common.jax_settings import standard_promotion
-from .core.exploration import FIRST_WALKER, Exploration, as_behaviour, following
+from .common.numbers import whole
+from .core.exploration import FIRST_WALKER, MAX_TIME_LIMIT, Exploration, as_behaviour, following
+from .core.packing import on_packed, packed, unpacked
 from .core.philox import Clock, as_words, seed_words
 from .core.recorder import Recorder, Request, keepers
-from .core.rule import TABLE, Rule, estimate_of, update_for, with_defaults
-from .core.source import Source
+from .core.rule import TABLE, Rule, estimate_of, update_for
+from .core.sampler import Sampler, is_known
 from .core.step import Memories, extras_needed, given_only, learn, observe
+from .core.suitability import require_first_state
 from .core.sweep import SYNCHRONOUS, TRAJECTORY, Sweep, checked_sampling, sweep_for
-from .core.transition import EXTRAS, Transition, example_transition, extras_read
+from .core.tracer_errors import explained_tracer_errors
+from .core.transition import Transition
+from .core.unavailable import Masking
 from .core.visits import counts_shape
 from .core.walk import Walk
+from .problems.behaviour import behaviour_table
 from .problems.mdp import MDP
 from .recorders.choosing import named_recorders, split_record
 from .recorders.episodes import episode_recorders
 from .rules import q_learning
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class BoundRule:
+    rule: Rule
 
 
 class RecordedLearner(NamedTuple):
@@ -36,6 +48,7 @@ class RecordedLearner(NamedTuple):
     memories: Memories
     visits: Any
     walker: Any
+    bound: BoundRule | None
 
 
 class LongCount(NamedTuple):
@@ -67,6 +80,7 @@ class State:
     memories: Memories = field(default_factory=dict)
     visits: Any = None
     walker: Any = None
+    bound: BoundRule | None = None  # the rule that `init` was given
 
     _fields = ("learner", "position", "step", "seed", "run")
 
@@ -76,8 +90,8 @@ class State:
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
         """Always five children, so that a State of five axes works as `in_axes`."""
-        recorded = RecordedLearner(self.learner, self.recorders, self.memories, self.visits, self.walker)
-        learner = recorded if self.recorders or self.visits is not None else self.learner
+        recorded = RecordedLearner(self.learner, self.recorders, self.memories, self.visits, self.walker, self.bound)
+        learner = recorded if self.recorders or self.visits is not None or self.bound else self.learner
         count = self.step if self.overflow is None else LongCount(self.step, self.overflow)
         return (learner, self.position, count, self.seed, self.run), None
 
@@ -132,7 +146,7 @@ def sampler(
     sampling: str = TRAJECTORY,
     rule: Rule | None = None,
     time_limit: int | None = None,
-) -> Any:
+) -> Sampler:
     """The source that `init` and `step` draw from: `mdp` under a behaviour policy, uniform by default.
 
     `behaviour` and `time_limit` are as in `simulate`. With `sampling="synchronous"`, each step gives a batch of
@@ -142,19 +156,26 @@ def sampler(
     >>> jaxq.sampler(jaxq.envs.gridworld_1x3()).outcomes.available.shape
     (3, 2)
     """
+    if not isinstance(mdp, MDP):
+        raise TypeError(f"sampler takes an MDP, not {type(mdp).__name__}. For a log, use log.to_mdp(gamma).")
     explorer, synchronous = as_behaviour(behaviour), checked_sampling(sampling) == SYNCHRONOUS
+    source: Walk | Sweep | Exploration
     if explorer is None and time_limit is None:
-        return sweep_for(rule.dims if rule else TABLE, mdp, behaviour) if synchronous else Walk.of(mdp, behaviour)
-    if synchronous:
+        source = sweep_for(rule.dims if rule else TABLE, mdp, behaviour) if synchronous else Walk.of(mdp, behaviour)
+    elif synchronous:
         raise ValueError("Synchronous sampling follows no trajectory. Give a fixed behaviour, and no time_limit.")
-    explorer = explorer or following(mdp, behaviour)
-    source = Exploration.of(mdp, explorer.draw, time_limit=time_limit)
-    return replace(source, params=tuple((explorer.params or {}).items()))
+    else:
+        most = None if time_limit is None else whole(time_limit, "time_limit", least=1, most=MAX_TIME_LIMIT)
+        source = Exploration.of(mdp, (explorer or following(mdp, behaviour)).draw, time_limit=most)
+    found = Sampler(source, None if explorer else behaviour_table(mdp, behaviour), ~mdp.terminal, explorer)
+    if rule is not None:
+        found.require_fit(rule)
+    return found
 
 
 @standard_promotion()
 def init(
-    source: Source | Exploration,
+    source: Sampler,
     seed: ArrayLike = 0,
     run: ArrayLike = 0,
     q0: ArrayLike = 0.0,
@@ -169,7 +190,7 @@ def init(
     Args:
         source: From `jaxq.sampler`.
         seed: A whole number or a JAX key. `jax.random.key(7)` gives the same run as 7.
-        run, q0, rule: As in `simulate`, for one run.
+        run, q0, rule: As in `simulate`, for one run. The state remembers the rule for `step`.
         record: What `State.read` is to give: "tail_average" or others, as in `simulate`.
         burn_in: The first iterate of the tail average.
         episodes: How many episodes to keep "episode_return" and "episode_length" of.
@@ -178,21 +199,28 @@ def init(
     >>> jaxq.init(jaxq.sampler(jaxq.envs.gridworld_1x3())).q.shape
     (3, 2)
     """
-    rule = rule or q_learning()
+    bound, rule = None if rule is None else BoundRule(rule), q_learning() if rule is None else rule
+    source.require_fit(rule)
+    source.require_episodes(episodes)
     chex.assert_rank([run, burn_in], 0)
+    for name, number, most in (("run", run, 2**32 - 1), ("burn_in", burn_in, 2**53)):
+        if is_known(number):
+            whole(number, name, least=0, most=most)
     available = source.outcomes.available
     shape = rule.shape(available.shape)
     chex.assert_is_broadcastable(jnp.shape(q0), shape)
+    source.require_finite(q0, rule)
     learner = rule.start(jnp.broadcast_to(jnp.asarray(q0, float), shape), available)
+    require_first_state(rule, learner, shape, jnp.result_type(float))
     names, functions = split_record(record)
     request = Request(names, jnp.asarray(burn_in, float), table=available.shape)
     recorders = (*named_recorders(request), *episode_recorders(episodes), *functions)
-    explores = isinstance(source, Exploration)
-    counted = explores or "visits" in extras_of(rule, learner, available)
+    explores = isinstance(source.source, Exploration)
+    counted = explores or "visits" in source.needs(rule, learner).extras
     key, number, zero = words_of_seed(seed), jnp.asarray(run, jnp.uint32), jnp.zeros((), int)
     return State(
-        learner,
-        position=source.first_position(Clock.at(key, number, zero)),
+        unpacked(learner),
+        position=source.source.first_position(Clock.at(key, number, zero)),
         step=zero,
         seed=key,
         run=number,
@@ -200,32 +228,14 @@ def init(
         memories={name: recorder.init(learner) for name, recorder in keepers(recorders).items()},
         visits=jnp.zeros(counts_shape(available.shape, rule.traits.tables)) if counted else None,
         walker=FIRST_WALKER if explores else None,
+        bound=bound,
     )
-
-
-def extras_of(rule: Rule, learner: Any, available: Any) -> tuple[str, ...]:
-    """Those of a transition that the rule reads."""
-    leaves, structure = jax.tree.flatten(jax.eval_shape(lambda: learner))
-    return extras_for_shapes(rule, structure, tuple(leaves), n_actions=available.shape[1])
-
-
-@lru_cache(maxsize=64)
-def extras_for_shapes(rule: Rule, structure: Any, leaves: tuple[Any, ...], n_actions: int) -> tuple[str, ...]:
-    def update(t: Transition) -> Any:
-        learner = jax.tree.unflatten(structure, [jnp.zeros(leaf.shape, leaf.dtype) for leaf in leaves])
-        return update_for(rule, batch=False)(learner, t, *jnp.zeros(1 + len(rule.params or ())))
-
-    try:
-        return extras_read(update, example_transition(n_actions))
-    except jax.errors.JAXTypeError:
-        # A rule with Python's own `if` cannot be traced, so it gets all that need no counts.
-        return tuple(name for name in EXTRAS if name != "visits")
 
 
 def words_of_seed(seed: Any) -> UInt32[Array, "2"]:
     """The low and high words of a number, or the words of a key, which has the high one first."""
     if isinstance(seed, int | np.integer):
-        return jnp.asarray(seed_words(int(seed)))
+        return jnp.asarray(seed_words(whole(int(seed), "seed", least=0, most=2**64 - 1)))
     seed = jnp.asarray(seed)
     if jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key) or (seed.ndim == 1 and seed.dtype == jnp.uint32):
         words = jax.random.key_data(seed)
@@ -239,7 +249,7 @@ def words_of_seed(seed: Any) -> UInt32[Array, "2"]:
 
 @standard_promotion()
 def step(
-    source: Source | Exploration,
+    source: Sampler,
     state: State,
     alpha: ArrayLike,
     rule: Rule | None = None,
@@ -248,7 +258,8 @@ def step(
 ) -> tuple[State, Transition]:
     """Draw one transition, learn from it and record it. `simulate` takes the same step at the same seed and run.
 
-    `params` gives any parameter of the rule or the behaviour another value than its default.
+    The rule is by default the one that `init` was given. `params` gives any parameter of the rule or the behaviour
+    another value than its default.
 
     >>> import jax, jax.numpy as jnp, jaxq
     >>> source, alphas = jaxq.sampler(jaxq.envs.gridworld_1x3()), jnp.array([0.1, 0.2])
@@ -261,39 +272,50 @@ def step(
     >>> jax.jit(jax.vmap(extrapolated))(jax.random.split(jax.random.key(0), 8)).shape
     (8, 1, 3, 2)
     """
-    rule, state = rule or q_learning(), replace(state, step=jnp.asarray(state.step))
+    if rule is None:
+        rule = q_learning() if state.bound is None else state.bound.rule
+    source.require_fit(rule)
+    state, learner = replace(state, step=jnp.asarray(state.step)), packed(state.learner)
     chex.assert_rank([alpha, state.position, state.step], 0)
     chex.assert_shape(state.q, rule.shape(source.outcomes.available.shape))
-    defaults = {}
-    if isinstance(source, Exploration):
-        source, defaults = replace(source, features=rule.features), dict(source.params)
-    values = {name: jnp.asarray(value, float) for name, value in with_defaults(rule, params, defaults).items()}
-    chex.assert_rank(list(values.values()), 0, custom_message="Give one value of a parameter, and vmap over several.")
-    extras = extras_of(rule, state.learner, source.outcomes.available)
-    if "visits" in extras and state.visits is None:
+    rule_params, behaviour_params = source.parameters(rule, params)
+    needs = source.needs(rule, learner)
+    if "visits" in needs.extras and state.visits is None:
         raise ValueError(f"{rule.name} reads the visits, which this state does not count. Pass rule= to jaxq.init too.")
 
+    draws = source.source
+    if isinstance(draws, Exploration):
+        draws = replace(draws, features=rule.features)
+    update = on_packed(update_for(rule, isinstance(draws, Sweep)))
+    if needs.masking:
+        update = Masking(update, source.outcomes.available)
     clock, recorders, before = clock_of(state), keepers(state.recorders), state.steps_taken
-    rows, positions = source.draw(state.position, clock, 1)
-    seen, walker, visits, _ = observe(
-        source,
-        rows[0],
-        clock,
-        step=before,
-        learner=state.learner,
-        walker=state.walker,
-        visits=state.visits,
-        table_of=rule.traits.table_of,
-        behaviour_params=[jnp.asarray((params or {}).get(name, value), float) for name, value in defaults.items()],
-        extras=extras_needed(extras, recorders),
+    rows, positions = draws.draw(state.position, clock, 1)
+    with explained_tracer_errors():
+        seen, walker, visits, _ = observe(
+            draws,
+            rows[0],
+            clock,
+            step=before,
+            learner=learner,
+            walker=state.walker,
+            visits=state.visits,
+            table_of=rule.traits.table_of,
+            behaviour_params=behaviour_params,
+            extras=extras_needed(needs.extras, recorders),
+        )
+        learner, memories = learn(
+            given_only(needs.extras, update, rule_params),
+            recorders,
+            learner,
+            state.memories,
+            transition=seen,
+            alpha=source.stepsize(alpha, rule),
+            step=before,
+        )
+    state = replace(
+        state, learner=unpacked(learner), memories=memories, position=positions[0], visits=visits, walker=walker
     )
-    update = given_only(
-        extras, update_for(rule, isinstance(source, Sweep)), [values[name] for name in rule.params or ()]
-    )
-    learner, memories = learn(
-        update, recorders, state.learner, state.memories, transition=seen, alpha=jnp.asarray(alpha), step=before
-    )
-    state = replace(state, learner=learner, memories=memories, position=positions[0], visits=visits, walker=walker)
     return restarted_where_due(counted_on(state), before), seen
 
 

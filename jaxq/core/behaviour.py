@@ -11,9 +11,8 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from ..problems import checks
+from .packing import unpacked
 from .params import bound, checked_params
-
-SUM_TOLERANCE = 1e-5  # admits a softmax in float32
 
 
 class Situation(NamedTuple):
@@ -25,6 +24,11 @@ class Situation(NamedTuple):
     visits: Float[Array, " action"]
     step: Float[Array, ""]
     learner: Any
+
+
+def as_given(here: Situation) -> Situation:
+    """With the learner's state as its rule made it."""
+    return here._replace(learner=unpacked(here.learner))
 
 
 class Allowed(NamedTuple):
@@ -71,6 +75,8 @@ class Behaviour:
     # A stored result holds a built-in behaviour as its function's name in `jaxq.behaviours`, and its argument.
     constructor: str | None = field(init=False, default=None)
     argument: Any = field(init=False, default=None)
+    # What a stored result says in place of the code: whether every action kept a chance to the end. None if unknown.
+    takes_every_action: bool | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         params = checked_params(self.params)
@@ -91,10 +97,10 @@ def draw_by_probabilities(
     *params: Array,
     trusted: bool = False,
 ) -> Int[Array, ""]:
-    probabilities = jnp.asarray(function(here, **dict(zip(names, params, strict=True))), float)
+    probabilities = jnp.asarray(function(as_given(here), **dict(zip(names, params, strict=True))), float)
     if trusted:
         return draw_action(probabilities, bits)
-    valid = (probabilities >= 0).all() & (jnp.abs(probabilities.sum() - 1) <= SUM_TOLERANCE)
+    valid = (probabilities >= 0).all() & (jnp.abs(probabilities.sum() - 1) <= checks.SUM_TOLERANCE)
     return jnp.where(valid, draw_action(probabilities, bits), len(probabilities))
 
 

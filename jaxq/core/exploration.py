@@ -56,10 +56,10 @@ class Exploration(Memoryless):
     outcomes: Outcomes  # two rows for each slot: its alias's outcome, and its own
     starts: Any  # the alias table of the start distribution, with states in place of cursors
     only_start: int | None = field(metadata={"static": True})  # the first state of every episode, if there is one
+    all_available: bool = field(metadata={"static": True})  # then a step need not apply the mask
     time_limit: Any  # or None
     features: Any  # of a rule that has them
     draw_action: Callable[..., Any] = field(metadata={"static": True})  # a Behaviour's `draw`
-    params: tuple[tuple[str, float], ...] = field(default=(), metadata={"static": True})  # defaults, for `jaxq.step`
 
     @staticmethod
     def of(mdp: MDP, draw_action: Callable[..., Any], *, time_limit: int | None, features: Any = None) -> "Exploration":
@@ -79,6 +79,7 @@ class Exploration(Memoryless):
             outcomes=Outcomes.of(mdp, items.ravel()),
             starts=slot_rows(starts, first[starts.item].astype(np.uint32)),
             only_start=int(first[0]) if len(first) == 1 else None,
+            all_available=bool(mdp.available.all()),
             time_limit=None if time_limit is None else np.int64(time_limit),
             features=features,
             draw_action=draw_action,
@@ -120,7 +121,9 @@ class Exploration(Memoryless):
         return jnp.minimum(state, len(self.shifts) - 1).astype(int)  # a bound that only the compiler needs
 
     def choose(self, state: Array, agent: Agent, bits: Array) -> Int[Array, ""]:
-        here = situation(state, agent, available=self.outcomes.available, features=self.features)
+        here = situation(
+            state, agent, available=self.outcomes.available, features=self.features, mask=not self.all_available
+        )
         return self.draw_action(here, bits, *agent.params)
 
     def usable(self, state: Array, action: Array) -> Int[Array, ""]:
@@ -130,13 +133,15 @@ class Exploration(Memoryless):
         return jnp.where(take(available, nearest), nearest, available.argmax())
 
 
-def situation(state: Array, agent: Agent, *, available: Any, features: Any) -> Situation:
+def situation(state: Array, agent: Agent, *, available: Any, features: Any, mask: bool = True) -> Situation:
     estimate, available = estimate_of(agent.learner), take(available, state)
     values: Array | None
     if features is not None:
-        values = jnp.where(available, take(features, state) @ estimate, -jnp.inf)
+        values = jnp.broadcast_to(take(features, state) @ estimate, available.shape)
     else:
         values = take(estimate, state) if estimate.ndim == 2 else None
+    if mask and values is not None:
+        values = jnp.where(available, values, -jnp.inf)
     return Situation(state.astype(jnp.int32), values, available, take(agent.visits, state), agent.step, agent.learner)
 
 

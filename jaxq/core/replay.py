@@ -5,10 +5,11 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from ..problems.log import Log
+from ..problems.log import Log, rows_of
 from .indexing import take
 from .philox import Clock
 from .source import Memoryless, Outcomes
@@ -22,7 +23,7 @@ class Replay(Memoryless):
     extras: dict[str, Any]  # a column for each that is read
 
     @staticmethod
-    def of(log: Log, gamma: float, extras: tuple[str, ...] = ()) -> "Replay":
+    def of(log: Log, gamma: float, available: NDArray[np.bool_], extras: tuple[str, ...] = ()) -> "Replay":
         outcomes = Outcomes(
             state=log.state,
             action=log.action,
@@ -30,7 +31,7 @@ class Replay(Memoryless):
             next_state=log.next_state,
             terminated=log.terminated,
             gamma=np.float64(gamma),
-            available=np.ones(log.shape, bool) if log.available is None else log.available,
+            available=available,
         )
         columns = {"next_action": next_actions, "ended": episode_ends}
         return Replay(outcomes, {name: columns[name](log) for name in extras if name in columns})
@@ -41,8 +42,16 @@ class Replay(Memoryless):
 
 
 def episode_ends(log: Log) -> NDArray[np.bool_]:
-    """An episode also ends where the next row starts from somewhere else."""
-    return log.terminated | log.truncated | np.append(log.state[1:] != log.next_state[:-1], False)
+    """An episode also ends where the next row starts from somewhere else, or belongs to another unit."""
+    leaves = log.state[1:] != log.next_state[:-1]
+    if log.unit is not None:
+        leaves |= np.diff(log.unit) != 0
+    return log.terminated | log.truncated | np.append(leaves, False)
+
+
+def unit_by_unit(log: Log) -> Log:
+    """The same rows, with those of each unit together. Units come in the order in which they first appear."""
+    return rows_of(log, np.argsort(pd.factorize(log.unit)[0], kind="stable"))
 
 
 def next_actions(log: Log) -> NDArray[np.int32]:

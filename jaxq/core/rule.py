@@ -12,8 +12,11 @@ from jax.typing import ArrayLike
 from ..problems import checks
 from ..problems.mdp import MDP
 from ..problems.solve import solve
+from .packing import on_packed
 from .params import UPDATE_ARGUMENTS, ByKeyword, Update, checked_params, named_by, require_arguments
+from .tracer_errors import explained_tracer_errors
 from .transition import Transition
+from .unavailable import masked
 
 TABLE = ("state", "action")
 DIMS = (TABLE, ("state",), ("feature",))
@@ -28,7 +31,6 @@ class Limit:
     closed_form: bool = False  # whether it is Q-learning's recursion, whose theory needs no differentiation
     predicted_bias: Callable[[MDP, Any, float], Any] | None = None  # at a constant stepsize
     has_plug_in: bool = False  # whether the empirical MDP's solution has the same noise, so that it can judge intervals
-    weighs_visits: bool = False  # whether `value` depends on how much each pair counts
 
 
 def optimal_values(mdp: MDP, behaviour: Any) -> Any:
@@ -64,8 +66,8 @@ class Rule:
     """An update rule, written for one run and one stepsize.
 
     The state is the estimate, or a tuple with the estimate first and any pytrees after it. The estimate is what
-    gets averaged. In a table, unavailable actions hold −inf, so a plain maximum passes over them. Globals and closures
-    are read when a call starts.
+    gets averaged. In a table, jaxq holds unavailable actions at −inf, so a plain maximum passes over them. Globals and
+    closures are read when a call starts.
 
     Args:
         init: `init(q0) -> state`.
@@ -76,7 +78,7 @@ class Rule:
         features: (state, action, feature), for an estimate along "feature".
         converges_to: What errors and plots measure from: "q*", or `function(mdp, behaviour) -> estimate`, where
             `behaviour` is a (state, action) table of probabilities. Any `params` follow, if it has arguments of their
-            names. Without it, they use `jaxq.theory.fixed_point`, or warn where that does not apply.
+            names. Without it, `jaxq.limit` finds the fixed point of the update, or says why it cannot.
         params: {name: default number}. `simulate` can sweep each, and new values need no compilation.
 
     >>> import jaxq
@@ -124,8 +126,13 @@ class Rule:
         return table[: len(self.dims)] if self.features is None else self.features.shape[2:]
 
     def start(self, q0: ArrayLike, available: ArrayLike) -> Any:
-        """The state before step 0."""
-        return self.init(jnp.where(available, q0, -jnp.inf) if self.dims == TABLE else jnp.asarray(q0))
+        """The packed state before step 0."""
+        with explained_tracer_errors():
+            learner = on_packed(self.init)(
+                jnp.where(available, q0, -jnp.inf) if self.dims == TABLE else jnp.asarray(q0)
+            )
+        is_table = self.dims == TABLE and np.shape(estimate_of(learner)) == np.shape(q0)
+        return masked(learner, available) if is_table else learner
 
 
 def built_in(rule: Rule, traits: Traits) -> Rule:
@@ -160,7 +167,7 @@ def with_defaults(rule: Rule, given: Mapping[str, Any] | None, others: Iterable[
 
 def require_in_range(rule: Rule, params: Mapping[str, Any]) -> None:
     for name, allowed in rule.traits.ranges.items():
-        for value in np.ravel(params[name]):
+        for value in np.ravel(params.get(name, ())):
             if value not in allowed:
                 raise ValueError(f"{name} is {value:g}, which {rule.name} cannot use. Give {allowed}.")
 

@@ -95,14 +95,31 @@ def learn(
 
 
 def update_synchronously(update: Update, learner: Any, batch: Transition, alpha: Array) -> Any:
-    """Find the update for each transition from the same learner, and add up their changes."""
+    """Find the update for each transition from the same learner, and add up their changes.
+
+    A change that every transition makes alike even at α = 0, such as the copy of a table, is made once.
+    """
 
     def writes_of(transition: Transition, alpha: Array) -> list[Writes]:
         return list(update_with_writes(update, learner, transition, alpha)[1])
 
-    writes = jax.vmap(writes_of)(batch, jnp.broadcast_to(alpha, batch.state.shape))
+    alphas = jnp.broadcast_to(alpha, batch.state.shape)
+    writes = jax.vmap(writes_of)(batch, alphas)
+    if any(not write.place for to_leaf in writes for write in to_leaf):
+        # With a transition that pays another reward, a sum of rewards that happen to be equal is not taken for a copy.
+        other = jax.tree.map(lambda field: field[0], batch)
+        other = other._replace(reward=other.reward + 1, discount=other.discount / 2 + 0.25)
+        writes = list(map(made_once, writes, jax.vmap(writes_of)(batch, 0 * alphas), writes_of(other, 0 * alphas[0])))
     leaves, structure = jax.tree.flatten(learner)
     return jax.tree.unflatten(structure, map(add_writes, leaves, writes))
+
+
+def made_once(batches: Writes, idle: Writes, other: Writes) -> Writes:
+    """The writes to one leaf, with the part that all of a batch have in common at α = 0 left in only one of them."""
+    if not batches or batches[0].place:
+        return batches
+    common = jnp.where((idle[0].change == other[0].change).all(0), other[0].change, 0)
+    return Write((), difference(batches[0].change, common)), Write((), common[None])
 
 
 def add_writes(table: Array, batches: Writes) -> Array:

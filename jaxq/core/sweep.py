@@ -95,7 +95,5 @@ def checked_sampling(sampling: Any) -> str:
 
 
 def sweep_for(dims: tuple[str, ...], mdp: MDP, behaviour: Any) -> Sweep:
-    """The sweep over an estimate with these dimensions."""
-    if dims not in (TABLE, ("state",)):
-        raise ValueError(f'Synchronous sampling is for tables, and this rule has features. Use "{TRAJECTORY}".')
+    """The sweep over a table with these dimensions."""
     return Sweep.of_pairs(mdp, behaviour) if dims == TABLE else Sweep.of_states(mdp, behaviour)

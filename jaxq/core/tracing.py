@@ -13,6 +13,7 @@ from jax.extend.core import Literal, jaxpr_as_fun
 
 from ..common.digests import digest
 from .interpreting import trace
+from .tracer_errors import explained_tracer_errors
 
 
 class Traced:
@@ -37,7 +38,7 @@ class Traced:
     @cached_property
     def traced(self) -> tuple[Any, Any]:
         """The closed jaxpr, and the shapes of the result."""
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), explained_tracer_errors():
             program, result = trace(self.function, *self.examples)
         # JAX does not copy a NumPy array that the function reads, and the user may yet change it.
         program = program.replace(consts=[np.array(c) if isinstance(c, np.ndarray) else c for c in program.consts])

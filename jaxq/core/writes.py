@@ -36,6 +36,10 @@ class Write(NamedTuple):
     change: Array
 
 
+class Assignment(Write):
+    """A write that does more than add, such as `.at[…].set`."""
+
+
 Writes = tuple[Write, ...]
 
 
@@ -111,9 +115,9 @@ def chosen(result: Array, which: Array, cases: list[Any]) -> Any:
         return result
     common = common_start([case.writes for case in cases])
     writes = [
-        Write(place, jnp.where(which == number, change, 0))
+        write._replace(change=jnp.where(which == number, write.change, 0))
         for number, case in enumerate(cases)
-        for place, change in case.writes[common:]
+        for write in case.writes[common:]
     ]
     return Table(result, cases[0].leaf, (*cases[0].writes[:common], *writes))
 
@@ -158,4 +162,5 @@ def written_once(equation: JaxprEqn, table: Table, index: Array, update: Array) 
         change = jnp.where((jnp.stack(place) == index).all(), change, 0)
     dims = equation.params["dimension_numbers"]._replace(update_window_dims=tuple(range(old.ndim)))
     value = lax.scatter(table.value, index, new, dims, unique_indices=True, mode=mode)
-    return Table(value, table.leaf, (*table.writes, Write(place, change)))
+    kind = Write if equation.primitive.name in ("scatter-add", "scatter-sub") else Assignment
+    return Table(value, table.leaf, (*table.writes, kind(place, change)))

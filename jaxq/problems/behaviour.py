@@ -11,10 +11,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
 from ..common.messages import some
+from .checks import SUM_TOLERANCE
 from .mdp import MDP
 from .outcomes import positions
-
-SUM_TOLERANCE = 1e-6  # admits float32 thirds
 
 
 def behaviour_table(mdp: MDP, behaviour: ArrayLike | None, name: str = "behaviour") -> NDArray[np.float64]:
@@ -49,7 +48,7 @@ def behaviour_table(mdp: MDP, behaviour: ArrayLike | None, name: str = "behaviou
     sums = table.sum(1)
     if (wrong := np.abs(sums - 1) > SUM_TOLERANCE).any():
         state = wrong.argmax()
-        raise ValueError(f"{name} sums to {sums[state]:g} at state {mdp.states[state]}. Each row must sum to 1.")
+        raise ValueError(f"{name} sums to {sums[state]:.7g} at state {mdp.states[state]}. Each row must sum to 1.")
     return table / sums[:, None]
 
 

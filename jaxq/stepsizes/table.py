@@ -99,7 +99,7 @@ def traced_schedule(schedule: Any, label: Any) -> Traced:
     except TypeError as error:
         raise ValueError(
             f"Stepsize {label} cannot be evaluated by JAX. A schedule maps the step to a number with jax.numpy, "
-            "as Optax's do: use jnp.where in place of if, and jnp in place of math or NumPy."
+            f"as Optax's do. {error}"
         ) from error
     if shape:
         raise ValueError(f"Stepsize {label} gives an array of shape {shape}. It must give one number.")

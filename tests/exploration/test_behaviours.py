@@ -18,7 +18,7 @@ from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits
 from tests.exploration import plain
 from tests.exploration.plain import NOISY, QUIET
-from tests.support import assert_close
+from tests.support import ENGINES, assert_close
 
 SARSA = jaxq.rules.sarsa()
 FORGETTING = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: (0.99 * q).at[t.state, t.action].add(alpha * t.reward))
@@ -149,7 +149,7 @@ def test_the_pure_layer_takes_the_same_steps_and_sarsa_takes_the_action_that_it_
         ({"behaviour": epsilon_greedy(), "params": {"epsilon": [0.1, 1.5]}}, "epsilon is 1.5"),
         ({"behaviour": epsilon_greedy(), "params": {"eps": 0.1}}, "You can set epsilon"),
         ({"behaviour": epsilon_greedy(lambda k: 1 - k / 50)}, "step 99.*schedule of epsilon"),
-        ({"behaviour": softmax(lambda k: 1 - k / 100), "rule": SARSA}, "step 100.*schedule of temperature"),
+        ({"behaviour": softmax(lambda k: 0.999 - k / 100), "rule": SARSA}, "step 100.*schedule of temperature"),
         ({"behaviour": softmax(), "rule": jaxq.rules.td0()}, "only the values of states"),
         ({"behaviour": softmax(), "sampling": "synchronous"}, "follows no trajectory"),
         ({"episodes": 10**12}, "fewer episodes"),
@@ -194,3 +194,21 @@ def test_probabilities_that_fail_only_during_the_run_mark_it_and_keep_its_earlie
     assert result.diverged.all()
     assert np.isfinite(result.episode_return.values[..., :40]).all()
     assert np.isnan(result.episode_return.values[..., 40]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_softmax_whose_temperature_reaches_zero_is_greedy(engine):
+    bandit = jaxq.MDP.from_arrays(np.ones((1, 3, 1)), [[1, 2, 2]], 0.0, action_axis=1)
+    options = {"behaviour": softmax(lambda k: jnp.maximum(5 - k / 10, 0)), "engine": engine, "record": "visits"}
+    cooled = jaxq.simulate(bandit, 1.0, 50, **options)
+    later = (jaxq.extend(cooled, 2050).visits - cooled.visits).values.ravel()
+    assert (later[0], later.sum()) == (0, 2000)
+    assert later[1] == pytest.approx(1000, abs=4 * np.sqrt(2000 / 4))
+
+
+def test_a_behaviour_may_be_rounded_as_a_row_of_p_may():
+    bandit = jaxq.MDP.from_arrays(np.ones((1, 3, 1)), [[1, 2, 3]], 0.5, action_axis=1)
+    rounded, exact = (jaxq.simulate(bandit, 0.1, 100, behaviour=[third] * 3).last for third in (0.333333, 1 / 3))
+    np.testing.assert_allclose(rounded, exact, equal_nan=False)
+    np.testing.assert_allclose(jaxq.solve(bandit, [0.333333] * 3).v, 4)

@@ -9,7 +9,6 @@ from scipy.special import logsumexp
 
 import jaxq
 from jaxq import rules
-from jaxq.plots import numbers
 from tests.support import ENGINES, EVERYTHING, assert_close, assert_same_bits, awkward_mdp
 
 MDP = awkward_mdp(0, gamma=0.5)
@@ -104,7 +103,7 @@ def test_every_rule_keeps_the_contract(name, tmp_path):
     reopened, own_code = jaxq.load(tmp_path / "short.nc"), {} if rule.traits.constructor else {"rule": rule}
     assert_same_bits(jaxq.extend(reopened, 300, **own_code), longer)
     if rule.traits.limit:
-        np.testing.assert_allclose(numbers.target_of(reopened).where(~np.isnan(limit)), limit, atol=1e-9)
+        np.testing.assert_allclose(jaxq.limit(reopened).where(~np.isnan(limit)), limit, atol=1e-9)
 
     estimates = jaxq.extrapolate(simulate(40_000, burn_in=20_000).tail_average).values[:, 0]
     assert np.array_equal(np.isnan(estimates[0]), np.isnan(limit))

@@ -1,0 +1,10 @@
+"""Arguments that must be whole numbers."""
+
+
+def whole(value: object, name: str, *, least: int, most: int) -> int:
+    number = value.item() if getattr(value, "shape", None) == () else value  # type: ignore[attr-defined]
+    if isinstance(number, float) and number.is_integer():
+        number = int(number)
+    if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= most:
+        raise ValueError(f"{name} is {number!r}. Give a whole number from {least:,} to {most:,}.")
+    return number

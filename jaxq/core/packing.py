@@ -1,0 +1,83 @@
+"""A learner's state as plain arrays, which engines carry and files store.
+
+A JAX key becomes its numbers. What is not a number at all, such as the activation function of an Equinox module, stays
+out of the arrays. The user's own functions see the state as they made it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Number
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+from jax.tree_util import PyTreeDef
+
+from .tracing import Traced
+
+
+class KeyKind(NamedTuple):
+    generator: object
+
+
+class Fixed(NamedTuple):
+    value: object
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Rest:
+    """The leaves that follow the estimate, and how to make the whole state of them."""
+
+    arrays: tuple[Array | None, ...]
+    kinds: tuple[KeyKind | Fixed | None, ...] = field(metadata={"static": True})
+    structure: PyTreeDef = field(metadata={"static": True})
+
+
+def kind_of(leaf: object) -> KeyKind | Fixed | None:
+    if not isinstance(leaf, Array | np.ndarray | np.generic | Number):
+        return Fixed(leaf)
+    is_key = isinstance(leaf, Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return KeyKind(jax.random.key_impl(leaf)) if is_key else None  # type: ignore[arg-type]
+
+
+def packed(learner: Any) -> Any:
+    """A state of plain arrays stays as it is."""
+    leaves, structure = jax.tree.flatten(learner)
+    kinds = tuple(map(kind_of, leaves[1:]))
+    if not (isinstance(learner, tuple) and any(kinds)):
+        return learner
+    arrays = (
+        None if isinstance(kind, Fixed) else jax.random.key_data(leaf) if kind else leaf
+        for leaf, kind in zip(leaves[1:], kinds, strict=True)
+    )
+    return leaves[0], Rest(tuple(arrays), kinds, structure)
+
+
+def unpacked(learner: Any) -> Any:
+    if not (isinstance(learner, tuple) and isinstance(rest := learner[-1], Rest)):
+        return learner
+    leaves = (
+        kind.value if isinstance(kind, Fixed) else jax.random.wrap_key_data(x, impl=kind.generator) if kind else x  # type: ignore[arg-type]
+        for x, kind in zip(rest.arrays, rest.kinds, strict=True)
+    )
+    return jax.tree.unflatten(rest.structure, [learner[0], *leaves])
+
+
+@dataclass(frozen=True, repr=False)
+class OnPacked:
+    """A user's function, where its first argument or its result may be a packed state."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, first: Any, *others: Any) -> Any:
+        return packed(self.function(unpacked(first), *others))
+
+    def __repr__(self) -> str:
+        return repr(self.function)
+
+
+def on_packed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One that is traced already was traced on a packed state."""
+    return function if isinstance(function, Traced) else OnPacked(function)
