@@ -1,4 +1,3 @@
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ import jaxq
 from .claims import Claim, Measure, Tables
 from .panels import draw_shared_legend, panels
 from .problems import clear_gap, grids, title
-from .statistics import Floats, Simulate, limit_matrix, visitable
+from .statistics import Floats, Simulate, visitable
 
 TITLE = "The coverage of 95% intervals"
 CAPTION = (
     "The share of intervals marked reliable, and how often those cover q*, with two standard errors. Batch methods are "
-    "drawn at α = 0.0125. Width is relative to the limit covariance. Standard errors are over runs."
+    "drawn at α = 0.0125. Width is relative to the limit covariance, with ties frozen. "
+    "Standard errors are over runs."
 )
 CLEAR = "With a clear action gap, from 10⁶ steps,"
 CLAIMS = {
@@ -80,9 +80,8 @@ def share_where(name: str, hits: Floats, chosen: Floats) -> dict[str, float]:
 def coverage_rows(result: Any, method: str) -> list[dict[str, Any]]:
     """How one method's intervals did: a row for each stepsize, or one row if they do not depend on it."""
     mdp, found = result.mdp, jaxq.confidence_interval(result, method=method)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", jaxq.theory.TheoryWarning)  # under ties it is only a yardstick
-        limit = 2 * special.ndtri(0.975) * np.sqrt(limit_matrix(mdp).diagonal() / result.steps).reshape(mdp.shape)
+    yardstick = jaxq.theory.limit_covariance(mdp, ties="frozen").values.diagonal()  # for the width alone
+    limit = 2 * special.ndtri(0.975) * np.sqrt(yardstick / result.steps).reshape(mdp.shape)
     exact, rows = jaxq.solve(mdp).q.values, []
     for i, stepsize in enumerate(METHODS[method]):
         lower, upper, reliable = (part.values[:, i] for part in (found.lower, found.upper, found.reliable))

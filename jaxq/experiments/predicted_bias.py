@@ -1,4 +1,3 @@
-import warnings
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from .statistics import Simulate, bias_norm, entries, stationary_errors
 TITLE = "The predicted bias"
 CAPTION = (
     "theory.predict_bias beside αB and simulation. The method was developed on the first row and on three random "
-    "problems. It met these others only here."
+    "problems. It met these others only here. Where actions tie, B is that of the recursion with ties frozen."
 )
 MISS = "The relative distance of the prediction from the simulated bias"
 APPROXIMATE = "The prediction approximates the law of the maximum over actions, and does so less well as α grows."
@@ -61,10 +60,10 @@ def compute(simulate: Simulate, *, steps: int, runs: int, alphas: tuple[float, .
     for claim, name, mdp in cases()[:problems]:
         errors = stationary_errors(simulate, mdp, alphas, steps=steps, runs=runs)
         predicted = np.array([entries(jaxq.theory.predict_bias(mdp, alpha), mdp) for alpha in alphas])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", jaxq.theory.TheoryWarning)  # αB is drawn under ties to show how it fails
-            linear = np.abs(entries(jaxq.theory.bias_coefficient(mdp), mdp)).sum() * np.array(alphas)
-        norms = {"simulated": bias_norm(errors), "linear": linear, "predicted": np.abs(predicted).sum(1)}
+        # Under ties the papers' B is not the learner's. It is drawn to show how it fails.
+        linear = np.abs(entries(jaxq.theory.bias_coefficient(mdp, ties="frozen"), mdp)).sum() * np.array(alphas)
+        name_of_linear = "frozen" if jaxq.theory.assumptions(mdp).ties else "linear"
+        norms = {"simulated": bias_norm(errors), name_of_linear: linear, "predicted": np.abs(predicted).sum(1)}
         curves.append({"problem": name, "alpha": alphas} | norms)
         measures += [measure(claim, f"{name}, α = {a}", miss(predicted[i]), errors[:, i]) for i, a in enumerate(alphas)]
     return {"bias": pd.concat(map(pd.DataFrame, curves)), "measures": pd.DataFrame(measures)}

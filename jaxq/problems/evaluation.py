@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
+from ..common.residuals import require_solved
 from .graphs import steps_to
 
 DENSE_STATES = 300
@@ -99,7 +100,10 @@ class Equations:
 
     def by_factoring(self, reward: Floats) -> Floats:
         value = self.factors.solve(reward)
-        return value + self.factors.solve(reward - self.system @ value)
+        value += self.factors.solve(reward - self.system @ value)
+        if np.isfinite(value).all():  # the caller reports an overflow
+            require_solved("a policy's values", *self.residual(reward, value, 1))
+        return value
 
     @cached_property
     def factors(self) -> SuperLU:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..common.residuals import require_solved
 from .behaviour import policy_table
 from .evaluation import Floats
 from .mdp import MDP
@@ -112,7 +113,10 @@ def optimal_arrays(mdp: MDP) -> tuple[Floats, Actions, Floats]:
     q = search.action_values(value)
     if not np.isfinite(q[mdp.available]).all():
         raise ValueError(OVERFLOW)
+    terms = np.abs(search.reward) + (search.kernel @ magnitude).reshape(mdp.shape)
+    best_terms = np.take_along_axis(terms, q.argmax(1, keepdims=True), 1)[:, 0]
+    require_solved("q*", q.max(1) - value, magnitude + best_terms)
     if mdp.gamma < 1:
         best = q.max(1, keepdims=True)
         policy = (q >= best - TIE * np.abs(best)).argmax(1)
-    return q, policy, np.abs(search.reward) + (search.kernel @ magnitude).reshape(mdp.shape)
+    return q, policy, terms

@@ -12,6 +12,9 @@ from ..core.indexing import take
 from ..core.rule import Limit, Rule, Traits, as_features, built_in, unchanged
 from ..core.transition import Transition
 from ..problems.mdp import MDP
+from ..theory.chain import Chain
+from ..theory.features import Features
+from ..theory.linearisation import Linearisation
 
 NAME = "linear Q-learning"
 
@@ -29,6 +32,9 @@ class LinearQ:
         return theta + alpha * self.direction(theta, t)
 
     def fixed_point(self, mdp: MDP, behaviour: Any) -> Any:
+        """θ*, if it attracts."""
+        chain = Chain(mdp, behaviour)
+        Linearisation(chain, Features(chain, self.features)).require_stable()
         return theory.linear_fixed_point(mdp, self.features, behaviour)
 
 
@@ -49,7 +55,7 @@ def linear(features: ArrayLike, optimiser: Any = None) -> Rule:
     """
     plain = LinearQ(as_features(features))
     if optimiser is None:
-        limit = Limit(plain.fixed_point, closed_form=True, weighs_visits=True)
+        limit = Limit(plain.fixed_point, closed_form=True)
         rule = Rule(unchanged, plain, dims=("feature",), name=NAME, features=plain.features)
         return built_in(rule, Traits(limit, constructor="linear"))
     if not hasattr(optimiser, "update"):

@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
-from .. import theory
 from ..core.indexing import take
 from ..core.rule import Limit, Rule, unchanged
 from ..core.transition import Transition
 from ..problems import checks
-from ..problems.behaviour import SUM_TOLERANCE
 from ..problems.mdp import MDP
+from ..theory.chain import Chain
+from ..theory.equations import checked_solution
+from ..theory.roots import attracts, is_singular
 from .declaring import POSITIVE, with_traits
 
 Floats = NDArray[np.float64]
@@ -60,21 +60,23 @@ class Prediction:
             w + eta * alpha * (ratio * error - expected_error) * phi,
         )
 
-    def fixed_point(self, mdp: MDP, behaviour: Any) -> Floats:
-        """The θ that makes the mean of ρ·δ·φ zero. A feature that is zero wherever the walk goes gets weight 0."""
-        pairs = theory.stationary_distribution(mdp, behaviour).fillna(0).values
-        mass = (pairs if self.ratios is None else pairs * self.ratios).ravel()[mdp.pair] * mdp.probability
-        state = mdp.pair // mdp.n_actions
-        visits, rewards = (np.bincount(state, weights, mdp.n_states) for weights in (mass, mass * mdp.reward))
-        moves = sparse.csr_array((mdp.gamma * mass * ~mdp.terminated, (state, mdp.successor)), (mdp.n_states,) * 2)
-        used = self.features[visits > 0].any(0)
-        phi, theta = self.features[:, used], np.zeros(self.features.shape[1])
-        theta[used], _, rank, _ = np.linalg.lstsq(phi.T @ (visits[:, None] * phi - moves @ phi), phi.T @ rewards)
-        if rank < used.sum():
-            raise ValueError(
-                f"The TD fixed point is not unique: its {used.sum()} equations have rank {rank}. Drop the features "
-                "that are combinations of others, or pass target= to say what errors are measured from."
-            )
+    def fixed_point(self, mdp: MDP, behaviour: Floats, eta: float | None = None) -> Floats:
+        """The θ that makes the mean of ρ·δ·φ zero, if it is the only one and attracts. With `eta`, that is for TDC.
+
+        A feature that is zero wherever the walk goes gets weight 0.
+        """
+        chain = Chain.followed(mdp, behaviour)
+        mass = chain.mu if self.ratios is None else chain.mu * self.ratios.ravel()[chain.pairs]
+        used = self.features[chain.states].any(0)
+        phi, theta = self.features[chain.states][:, used], np.zeros(self.features.shape[1])
+        weighted = (chain.by_state(mass).T @ phi).T
+        drift, offset = weighted @ (phi[chain.state] - chain.bootstrap @ phi), weighted @ chain.expected(chain.reward)
+        gram, whole_drift = weighted @ phi[chain.state], drift
+        if eta is not None:
+            whole_drift = np.block([[drift, (gram - drift).T], [eta * drift, eta * gram]])
+        if is_singular(drift) or not attracts(np.linalg.eigvals(whole_drift)):
+            raise ValueError("The TD fixed point is not unique, or not stable.")
+        theta[used] = checked_solution(drift, np.linalg.solve(drift, offset), offset)
         return theta
 
     def declared(self, constructor: str, init: Any, update: Any, *, name: str, **params: float) -> Rule:
@@ -83,7 +85,7 @@ class Prediction:
         rule = Rule(init, update, dims=("feature",), name=name, features=by_pair, params=params)
         policies = {"target": self.target, "behaviour": self.behaviour}
         arguments = {name: policy.tolist() for name, policy in policies.items() if policy is not None}
-        limit = Limit(self.fixed_point, weighs_visits=True)
+        limit = Limit(self.fixed_point if params else lambda mdp, behaviour: self.fixed_point(mdp, behaviour))
         ranges = dict.fromkeys(params, POSITIVE)
         return with_traits(rule, limit, constructor, ranges=ranges, arguments=arguments, behaviour=self.behaviour)
 
@@ -129,7 +131,7 @@ def action_chances(given: ArrayLike, name: str, n_states: int) -> Floats:
             "row for all."
         )
     table = np.array(np.broadcast_to(policy, (n_states, policy.shape[-1])))
-    if not (valid := (table >= 0).all(1) & (np.abs(table.sum(1) - 1) <= SUM_TOLERANCE)).all():
+    if not (valid := (table >= 0).all(1) & (np.abs(table.sum(1) - 1) <= checks.SUM_TOLERANCE)).all():
         state = valid.argmin()
         raise ValueError(f"{name} is {table[state].tolist()} at state {state}. Give probabilities that sum to 1.")
     return checks.read_only(table)

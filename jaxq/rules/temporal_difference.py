@@ -35,7 +35,7 @@ def behaviour_values(mdp: MDP, behaviour: Any) -> Any:
     return solve(mdp, behaviour).v
 
 
-LIMIT = Limit(behaviour_values, weighs_visits=True)
+LIMIT = Limit(behaviour_values)
 TD0 = built_in(Rule(unchanged, update, dims=("state",), name="TD(0)"), Traits(LIMIT, constructor="td0"))
 
 

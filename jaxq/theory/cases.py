@@ -1,8 +1,8 @@
 """Everything that can happen in one step of the stationary walk, as the transitions that a rule would see."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -12,18 +12,19 @@ from scipy import sparse, special
 
 from ..core.transition import Transition
 from .chain import Chain
+from .draws import Draw
 
 MAX_CASES = 4_000_000
+CHUNK = 256  # cases in one call, so that one compilation serves any number of them
 
 Floats = NDArray[np.float64]
 
 
 class Case(NamedTuple):
-    """A transition, whose key is held as plain numbers, and which of 2^depth draws from that key it stands for."""
+    """A transition with no key, and the number that the rule draws from its key."""
 
     transition: Transition
-    draw: Any
-    depth: Any
+    draw: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +34,26 @@ class Cases:
     Attributes:
         extras: Which of a transition's extras the rule reads.
         nodes: Of the Gauss-Hermite quadrature over the reward's noise.
-        depth: There are 2^depth draws from the rule's key.
+        draw: What the rule can draw from its key.
     """
 
     chain: Chain
     extras: tuple[str, ...]
     nodes: int = 1
-    depth: int = 0
+    draw: Draw | None = None
 
     @cached_property
     def places(self) -> tuple[NDArray[np.intp], ...]:
         """Of each case: its outcome, its next action, its node and its draw."""
         chain = self.chain
         follows = self.next_action_chance > 0
-        count = int(follows.sum()) * self.nodes * 2**self.depth
+        count = int(follows.sum()) * self.nodes * len(self.draw_chances)
         if count > MAX_CASES:
             raise ValueError(
                 f"This problem is too large for the theory of a rule: a step can go {count:,} ways, and the limit is "
                 f"{MAX_CASES:,}. Use a smaller problem, or measure it with jaxq.simulate."
             )
-        shape = len(chain.pair), follows.shape[1], self.nodes, 2**self.depth
+        shape = len(chain.pair), follows.shape[1], self.nodes, len(self.draw_chances)
         return np.nonzero(np.broadcast_to(follows[:, :, None, None], shape))
 
     @cached_property
@@ -62,6 +63,10 @@ class Cases:
         if "next_action" in self.extras:
             return chain.table[chain.mdp.successor[chain.outcomes]]
         return np.ones((len(chain.pair), 1))
+
+    @property
+    def draw_chances(self) -> Floats:
+        return np.ones(1) if self.draw is None else self.draw.chances
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -77,10 +82,10 @@ class Cases:
     @cached_property
     def chance(self) -> Floats:
         """Of each case, in the long run."""
-        outcome, next_action, node, _ = self.places
+        outcome, next_action, node, draw = self.places
         chain, weights = self.chain, special.roots_hermitenorm(self.nodes)[1]
-        given_outcome = self.next_action_chance[outcome, next_action] * (weights / weights.sum())[node] / 2**self.depth
-        return chain.mu[self.pair] * chain.probability[outcome] * given_outcome
+        given_outcome = self.next_action_chance[outcome, next_action] * (weights / weights.sum())[node]
+        return chain.mu[self.pair] * chain.probability[outcome] * given_outcome * self.draw_chances[draw]
 
     @cached_property
     def batch(self) -> Case:
@@ -97,17 +102,20 @@ class Cases:
             next_state=next_state,
             discount=chain.discount[outcome],
             next_available=mdp.available[next_state],
-            key=np.stack([outcome, (next_action * self.nodes + node) << 16], axis=1).astype(np.uint32),
+            key=None,
             **{name: extras[name] for name in self.extras},
         )
-        return Case(transition, draw.astype(np.uint32), np.full(len(draw), self.depth, np.uint32))
+        return Case(transition, None if self.draw is None else self.draw.values[draw])
 
-    def chunks(self, size: int) -> Iterator[tuple[Case, Floats, NDArray[np.intp]]]:
-        """Some cases, their chances and their numbers. The last chunk is filled up with cases of no chance."""
-        for first in range(0, len(self), size):
-            wanted = np.arange(first, first + size)
+    @cached_property
+    def chunks(self) -> list[tuple[Case, Floats, NDArray[np.intp]]]:
+        """Each has some cases, their chances and their numbers. The last is filled up with cases of no chance."""
+        found = []
+        for first in range(0, len(self), CHUNK):
+            wanted = np.arange(first, first + CHUNK)
             rows = np.minimum(wanted, len(self) - 1)
-            yield jax.tree.map(lambda x, rows=rows: x[rows], self.batch), self.chance[rows] * (rows == wanted), rows
+            found.append((jax.tree.map(itemgetter(rows), self.batch), self.chance[rows] * (rows == wanted), rows))
+        return found
 
     def next_pairs(self) -> sparse.csr_array:
         """The chance that each case leads to each pair, as (case, pair). It is 0 where an episode ends."""

@@ -19,22 +19,16 @@ from .diagnostics import require_dense
 
 
 class Chain:
-    """The part of a problem that some policy can visit, renumbered from 0, under one behaviour policy.
+    """Part of a problem, renumbered from 0, under one behaviour policy. By default it is all that any policy can visit.
 
     `states`, `pairs` and `outcomes` hold the problem's own numbers. All other arrays use the new ones. `state` and
     `behaviour` have an entry for each pair, and `pair`, `probability`, `reward`, `reward_sd`, `successor` and
-    `discount` for each outcome. With `followed_only`, it is the part that this behaviour policy can visit.
+    `discount` for each outcome.
     """
 
-    def __init__(self, mdp: MDP, behaviour: ArrayLike | None, *, followed_only: bool = False) -> None:
-        if isinstance(behaviour, Behaviour) or callable(behaviour):
-            raise ValueError(
-                "Theory is for a fixed behaviour, and this one explores: its actions depend on the learner. Give a "
-                "table of action probabilities, or measure it with jaxq.simulate."
-            )
-        self.mdp = mdp
-        self.table = behaviour_table(mdp, behaviour)
-        live = reachable_pairs(mdp, (self.table.ravel()[mdp.pair] > 0) | (not followed_only))
+    def __init__(self, mdp: MDP, behaviour: ArrayLike | None, live: NDArray[np.bool_] | None = None) -> None:
+        self.mdp, self.table = mdp, fixed_behaviour(mdp, behaviour)
+        live = reachable_pairs(mdp, np.ones(len(mdp.pair), bool)) if live is None else live
         self.states = np.flatnonzero(live.any(1))
         self.pairs = np.flatnonzero(live)
         self.outcomes = np.flatnonzero(live.ravel()[mdp.pair])
@@ -52,6 +46,12 @@ class Chain:
         self.terminated = mdp.terminated[self.outcomes]
         self.successor = np.searchsorted(self.states, mdp.successor[self.outcomes]) * ~self.terminated
         self.discount = mdp.gamma * ~self.terminated
+
+    @staticmethod
+    def followed(mdp: MDP, behaviour: ArrayLike | None) -> "Chain":
+        """The part that this behaviour policy can visit."""
+        taken = fixed_behaviour(mdp, behaviour).ravel()[mdp.pair] > 0
+        return Chain(mdp, behaviour, reachable_pairs(mdp, taken))
 
     def by_successor(self, weights: NDArray[np.float64]) -> sparse.csr_array:
         """Sum one weight for each outcome into (pair, successor). Terminated outcomes are dropped."""
@@ -157,6 +157,15 @@ class Chain:
     def require_ergodic(self) -> None:
         if failure := self.why_reducible or self.why_periodic:
             raise ValueError(failure)
+
+
+def fixed_behaviour(mdp: MDP, behaviour: ArrayLike | None) -> NDArray[np.float64]:
+    if isinstance(behaviour, Behaviour) or callable(behaviour):
+        raise ValueError(
+            "Theory is for a fixed behaviour, and this one explores: its actions depend on the learner. Give a "
+            "table of action probabilities, or measure it with jaxq.simulate."
+        )
+    return behaviour_table(mdp, behaviour)
 
 
 def ergodic_chain(mdp: MDP, behaviour: ArrayLike | None) -> Chain:

@@ -1,19 +1,21 @@
 """Which linearisation serves a call: Q-learning's closed forms, or differentiation of the rule."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from ..core.rule import TABLE, Rule, with_defaults
+from ..core.suitability import require_rule
 from ..problems.mdp import MDP
 from .any_rule import RuleLinearisation
 from .chain import Chain
-from .diagnostics import MAX_ENTRIES, require_dense, warn_of
+from .diagnostics import MAX_ENTRIES, require_dense
 from .features import Features
 from .linearisation import Linearisation
 
 Params = Mapping[str, Any] | None
+Ties = Literal["frozen"] | None
 
 
 def has_closed_form(rule: Rule | None, features: ArrayLike | None, params: Params) -> bool:
@@ -22,8 +24,7 @@ def has_closed_form(rule: Rule | None, features: ArrayLike | None, params: Param
         if params:
             raise ValueError("params are those of a rule. Pass rule= as well.")
         return True
-    if not isinstance(rule, Rule):
-        raise TypeError(f"rule is {rule!r}. Call one of jaxq.rules, or wrap your functions in jaxq.Rule(init, update).")
+    require_rule(rule)
     if features is not None:
         raise ValueError("features= means linear Q-learning, and a rule holds its own features. Give one of the two.")
     with_defaults(rule, params)
@@ -32,7 +33,7 @@ def has_closed_form(rule: Rule | None, features: ArrayLike | None, params: Param
 
 def chain_for(mdp: MDP, behaviour: ArrayLike | None, rule: Rule) -> Chain:
     """Only a table of pairs needs every action to be taken."""
-    return Chain(mdp, behaviour, followed_only=rule.dims != TABLE)
+    return Chain(mdp, behaviour) if rule.dims == TABLE else Chain.followed(mdp, behaviour)
 
 
 def linearise(
@@ -46,7 +47,7 @@ def linearise(
     square: str = "",
     limit: int = MAX_ENTRIES,
 ) -> Linearisation | RuleLinearisation:
-    """Check the assumptions and warn of ties. `square` names a square result, whose size is checked first."""
+    """Check the assumptions. `square` names a square result, whose size is checked first."""
     linear: Linearisation | RuleLinearisation
     closed_form = has_closed_form(rule, features, params)
     if rule is not None and not closed_form:
@@ -61,5 +62,16 @@ def linearise(
         chain = Chain(mdp, behaviour)
         chain.require_ergodic()
         linear = Linearisation(chain, None if features is None else Features(chain, features))
-    warn_of(linear.caveats, stacklevel=3)
     return linear
+
+
+def require_no_ties(linear: Linearisation | RuleLinearisation, ties: Ties, *, zero_without_noise: bool = True) -> None:
+    """Refuse a quantity that a kink at the fixed point makes untrue, unless the user has frozen one side of it."""
+    if ties not in (None, "frozen"):
+        raise ValueError(f'ties is {ties!r}. Give "frozen", or leave it out.')
+    if ties is None and linear.why_kinked and not (zero_without_noise and linear.is_noiseless):
+        raise ValueError(
+            f"{linear.why_kinked} So the update has no single derivative there, its bias is of order √α, and its "
+            "covariance is not the papers'. For Q-learning's bias, use theory.predict_bias. For the recursion with its "
+            'greedy policy held still, pass ties="frozen".'
+        )

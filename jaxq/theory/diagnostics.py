@@ -1,14 +1,12 @@
 """What the theory says when a result is qualified or out of reach."""
 
-import warnings
-from collections.abc import Sequence
-
 MAX_ENTRIES = 36_000_000  # a square matrix over 6,000 pairs
 MAX_NAMED = 12
+NO_NOISE = 1e-13  # beside the values, a TD error this small is rounding
 
 
 class TheoryWarning(UserWarning):
-    """A result is returned, but with less than its usual guarantee: a tie, an approximation or a repelling point."""
+    """A fact about a result of the theory, such as that a fixed point repels, or that a plot has no law to draw."""
 
 
 def require_dense(what: str, rows: int, columns: int, *, limit: int = MAX_ENTRIES) -> None:
@@ -24,8 +22,3 @@ def checked_stepsize(alpha: float) -> float:
     if not 0 < alpha <= 1:
         raise ValueError(f"The stepsize is {alpha}. Give a constant above 0 and at most 1.")
     return float(alpha)
-
-
-def warn_of(caveats: Sequence[str], stacklevel: int) -> None:
-    for caveat in caveats:
-        warnings.warn(caveat, TheoryWarning, stacklevel=stacklevel + 1)

@@ -11,15 +11,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import JaxprEqn, jaxprs_in_params
+from jax.extend.core import JaxprEqn
 from jax.flatten_util import ravel_pytree
 
 from ..core.interpreting import as_usual, evaluate
+from ..core.packing import on_packed
 from ..core.rule import Rule, require_in_range, update_for, with_defaults
+from ..core.tracer_errors import explained_tracer_errors
 from ..core.tracing import Traced
 from ..core.transition import Transition, example_transition, extras_read, with_blank_extras
 from .cases import Case
-from .draws import is_key, key_of_draw, stratified
+from .draws import draw_kind
 
 
 def parameter_values(rule: Rule, given: Mapping[str, Any] | None) -> tuple[np.float64, ...]:
@@ -33,7 +35,7 @@ def parameter_values(rule: Rule, given: Mapping[str, Any] | None) -> tuple[np.fl
 
 def flat_update(rule: Rule, learner: Any, params: tuple[Any, ...], n_actions: int) -> tuple[Traced, tuple[str, ...]]:
     """The rule's update as a function of one vector, and the extras of a transition that it reads."""
-    update, (vector, unravel) = update_for(rule, batch=False), ravel_pytree(learner)
+    update, (vector, unravel) = on_packed(update_for(rule, batch=False)), ravel_pytree(learner)
     example, number = example_transition(n_actions), np.float64(0)
 
     def on_vector(state: Array, t: Transition, alpha: Any, *params: Array) -> Array:
@@ -45,26 +47,23 @@ def flat_update(rule: Rule, learner: Any, params: tuple[Any, ...], n_actions: in
     if isinstance(update, Traced):  # as in a result, which keeps the values that its rule read
         extras = tuple(vars(update.examples[1]))
     else:
-        extras = extras_read(lambda t: on_vector(vector, t, number, *params), example)
+        with explained_tracer_errors():
+            extras = extras_read(lambda t: on_vector(vector, t, number, *params), example)
     return Traced(on_vector, vector, with_blank_extras(example, extras), number, *params), extras
 
 
-def reads_key(update: Traced) -> bool:
-    jaxpr = update.traced[0].jaxpr
-    key = next(variable for variable in jaxpr.invars if jax.dtypes.issubdtype(variable.aval.dtype, jax.dtypes.prng_key))
-    return any(variable is key for equation in jaxpr.eqns for variable in equation.invars)
-
-
 def updated(update: Traced, state: Array, case: Case, alpha: Any, params: Any) -> Array:
-    """The update, with stratified random bits, and with nothing hidden from differentiation.
+    """The update, with the case's own random draw, and with nothing hidden from differentiation.
 
     A rule that is the gradient of a loss stops the gradient at its target, but the target does move with the state.
     """
 
     def apply(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
-        name, inner = equation.primitive.name, list(jaxprs_in_params(equation.params))
+        name = equation.primitive.name
         if name == "stop_gradient":
             return inputs
+        if case.draw is not None and draw_kind(equation):
+            return [case.draw.astype(equation.outvars[0].aval.dtype)]  # type: ignore[attr-defined]
         if name == "jit":
             return evaluate(equation.params["jaxpr"], inputs, apply)
         if name == "custom_vjp_call":
@@ -72,12 +71,9 @@ def updated(update: Traced, state: Array, case: Case, alpha: Any, params: Any) -
         if name == "cond":
             branches = [partial(evaluate, branch, apply=apply) for branch in equation.params["branches"]]
             return lax.switch(inputs[0], branches, inputs[1:])
-        if name != "random_bits" and not inner:
-            return as_usual(equation, inputs)
-        own = as_usual(equation, [key_of_draw(x, case.draw) if is_key(x) else x for x in inputs])
-        return own if inner else [stratified(as_usual(equation, inputs)[0], own[0], case.draw, case.depth)]
+        return as_usual(equation, inputs)
 
-    t = case.transition._replace(key=jax.random.wrap_key_data(case.transition.key, impl="threefry2x32"))
+    t = case.transition._replace(key=jax.random.key(0, impl="threefry2x32"))
     return evaluate(update.traced[0], jax.tree.leaves((state, t, alpha, params)), apply)[0]
 
 
@@ -95,6 +91,7 @@ def direction(update: Traced, state: Array, case: Case, alpha: Any, params: Any)
     return jnp.where(jnp.isinf(state), 0, after - state), jnp.where(jnp.isinf(state), 0, derivative)
 
 
+@partial(jax.jit, static_argnums=0)
 def mean_direction(update: Traced, state: Array, cases: Case, chances: Array, params: Any) -> Array:
     return chances @ jax.vmap(lambda case: direction(update, state, case, jnp.zeros(()), params)[1])(cases)
 

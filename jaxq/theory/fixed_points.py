@@ -1,5 +1,6 @@
 """Where a rule's mean update vanishes, and whether that point attracts."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +11,8 @@ from ..core.rule import Rule
 from ..problems.mdp import MDP
 from .any_rule import RuleLinearisation
 from .chain import Chain
-from .choosing import Params, chain_for, has_closed_form, linearise
-from .diagnostics import warn_of
+from .choosing import Params, Ties, chain_for, has_closed_form, linearise, require_no_ties
+from .diagnostics import TheoryWarning
 from .features import linear_fixed_point
 from .greedy import optimum
 from .limits import MAX_LYAPUNOV_ENTRIES
@@ -23,14 +24,15 @@ def fixed_point(
 ) -> xr.DataArray:
     """The estimate θ* at which the mean of F vanishes, for an update θ += α·F(θ, transition).
 
-    It warns if θ* repels. A rule that is not of that form gets an error that says why.
+    It is the one that the mean update leads to from `q0`. If that leads nowhere because θ* repels, a warning says so.
+    A rule that is not of that form gets an error that says why.
 
     Args:
         mdp: The problem.
         behaviour: Fixed action probabilities, uniform by default.
         rule: Q-learning by default. Any other is differentiated.
         params: One number for each of the rule's parameters that is not to have its default.
-        q0: Where the search starts. It matters if there are several fixed points, as with redundant features.
+        q0: The first iterate. It matters if there are several fixed points, as with redundant features.
 
     >>> import jaxq
     >>> jaxq.theory.fixed_point(jaxq.envs.gridworld_1x3(), rule=jaxq.rules.td0()).values.round(2)
@@ -39,7 +41,8 @@ def fixed_point(
     closed_form = has_closed_form(rule, None, params)
     if rule is not None and not closed_form:
         linear = RuleLinearisation(chain_for(mdp, behaviour, rule), rule, params, q0)
-        warn_of([*linear.doubts, *filter(None, [linear.why_unstable])], stacklevel=2)
+        if linear.equilibrium.why_unstable:
+            warnings.warn(linear.equilibrium.why_unstable, TheoryWarning, stacklevel=2)
         return linear.estimate.vector(linear.fixed_point, "fixed_point")
     if rule is not None and rule.features is not None:
         return linear_fixed_point(mdp, rule.features, behaviour).rename("fixed_point")
@@ -75,13 +78,22 @@ class Stability:
 
 
 def stability(
-    mdp: MDP, behaviour: ArrayLike | None = None, *, rule: Rule | None = None, params: Params = None, q0: ArrayLike = 0
+    mdp: MDP,
+    behaviour: ArrayLike | None = None,
+    *,
+    rule: Rule | None = None,
+    params: Params = None,
+    q0: ArrayLike = 0,
+    ties: Ties = None,
 ) -> Stability:
     """Whether the rule's `fixed_point` attracts at small stepsizes, from the eigenvalues of its `drift_matrix`.
+
+    Ties are as in `bias_coefficient`.
 
     >>> import jaxq
     >>> jaxq.theory.stability(jaxq.envs.gridworld_1x3())
     The fixed point is stable: the mean error goes as exp(-0.0167·αk).
     """
     linear = linearise(mdp, behaviour, None, rule, params, q0=q0, square="eigenvalues", limit=MAX_LYAPUNOV_ENTRIES)
+    require_no_ties(linear, ties, zero_without_noise=False)
     return Stability(np.sort_complex(linear.eigenvalues))

@@ -1,4 +1,7 @@
-"""The constants in the limit theorems: for Q-learning, with a table or with linear features, and for any rule."""
+"""The constants in the limit theorems: for Q-learning, with a table or with linear features, and for any rule.
+
+Each is taken at the `fixed_point` that `q0` leads to.
+"""
 
 import numpy as np
 import xarray as xr
@@ -6,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.rule import Rule
 from ..problems.mdp import MDP
-from .choosing import Params, linearise
+from .choosing import Params, Ties, linearise, require_no_ties
 from .diagnostics import checked_stepsize, require_dense
 from .labels import padded
 
@@ -20,17 +23,21 @@ def drift_matrix(
     features: ArrayLike | None = None,
     rule: Rule | None = None,
     params: Params = None,
+    q0: ArrayLike = 0,
+    ties: Ties = None,
 ) -> xr.DataArray:
     """Liu's A = D(I − γP^π*), or ΦᵀAΦ with `features`. Zhang and Xie's Ā is −A.
 
     For a `rule` whose update is θ += α·F, it is −E F′ at its `fixed_point`, with its `params`. If the rule's state
     holds more than the estimate, the matrix is (entry, other_entry) over all of it, flattened, with the estimate first.
+    Ties are as in `bias_coefficient`.
 
     >>> import jaxq
     >>> jaxq.theory.drift_matrix(jaxq.envs.gridworld_1x3()).values[0].round(3)
     array([ 0.167, -0.15 ,  0.   ,  0.   ,  0.   ,  0.   ])
     """
-    linear = linearise(mdp, behaviour, features, rule, params, square="A")
+    linear = linearise(mdp, behaviour, features, rule, params, q0=q0, square="A")
+    require_no_ties(linear, ties, zero_without_noise=False)
     return linear.whole.matrix(linear.drift_matrix(), "drift")
 
 
@@ -41,6 +48,7 @@ def noise_covariance(
     features: ArrayLike | None = None,
     rule: Rule | None = None,
     params: Params = None,
+    q0: ArrayLike = 0,
 ) -> xr.DataArray:
     """Σ of Liu's Theorem 4: the long-run covariance of the update at q*. For a table it is diag(μ·Var[ε | s, a]).
 
@@ -50,7 +58,7 @@ def noise_covariance(
     >>> jaxq.theory.noise_covariance(jaxq.envs.gridworld_1x3()).values.diagonal().round(3)
     array([0.   , 0.214, 0.214, 0.177, 0.177, 0.   ])
     """
-    linear = linearise(mdp, behaviour, features, rule, params, square="Σ")
+    linear = linearise(mdp, behaviour, features, rule, params, q0=q0, square="Σ")
     return linear.whole.matrix(linear.sigma(), "noise_covariance")
 
 
@@ -61,6 +69,7 @@ def poisson_solution(
     features: ArrayLike | None = None,
     rule: Rule | None = None,
     params: Params = None,
+    q0: ArrayLike = 0,
 ) -> xr.DataArray:
     """The X of mean zero with X(y) − E[X(y′) | y] = F(q*, y) − E[F(q*, ·)], as (outcome, pair) or (outcome, feature).
 
@@ -71,7 +80,7 @@ def poisson_solution(
     >>> jaxq.theory.poisson_solution(jaxq.envs.gridworld_1x3()).sizes
     Frozen({'outcome': 10, 'pair': 6})
     """
-    linear = linearise(mdp, behaviour, features, rule, params)
+    linear = linearise(mdp, behaviour, features, rule, params, q0=q0)
     require_dense("the solution of Poisson's equation", len(mdp.pair), linear.whole.count)
     axes = [xr.Coordinates({"outcome": np.arange(len(mdp.pair))}), linear.whole.axis()]
     return padded(linear.poisson(), [linear.chain.outcomes, linear.whole.used], axes, name="poisson_solution")
@@ -84,17 +93,21 @@ def limit_covariance(
     features: ArrayLike | None = None,
     rule: Rule | None = None,
     params: Params = None,
+    q0: ArrayLike = 0,
+    ties: Ties = None,
 ) -> xr.DataArray:
     """A⁻¹ΣA⁻ᵀ, the covariance of √K times the error of the average of K iterates under a polynomial stepsize.
 
     It is (pair, other_pair) over all pairs in row-major order, with NaN for those that cannot be visited, or
     (feature, other_feature) with `features`. It can be singular. For a `rule` it is over the entries of its estimate.
+    Ties are as in `bias_coefficient`.
 
     >>> import jaxq
     >>> jaxq.theory.limit_covariance(jaxq.envs.gridworld_1x3()).values.diagonal().round(1)
     array([213.9, 264.1, 223.4, 318.9, 318.9, 258.3])
     """
-    linear = linearise(mdp, behaviour, features, rule, params, square="the limit covariance")
+    linear = linearise(mdp, behaviour, features, rule, params, q0=q0, square="the limit covariance")
+    require_no_ties(linear, ties)
     return linear.estimate.matrix(linear.limit_covariance(), "limit_covariance")
 
 
@@ -106,10 +119,12 @@ def stationary_covariance(
     features: ArrayLike | None = None,
     rule: Rule | None = None,
     params: Params = None,
+    q0: ArrayLike = 0,
+    ties: Ties = None,
 ) -> xr.DataArray:
     """αV with AV + VAᵀ = Σ: the stationary covariance of the last iterate, to first order in the stepsize.
 
-    It is labelled as `limit_covariance` is.
+    It is labelled as `limit_covariance` is, and ties are as in `bias_coefficient`.
 
     >>> import jaxq
     >>> jaxq.theory.stationary_covariance(jaxq.envs.gridworld_1x3(), 0.01).values.diagonal().round(4)
@@ -117,8 +132,9 @@ def stationary_covariance(
     """
     alpha = checked_stepsize(alpha)
     linear = linearise(
-        mdp, behaviour, features, rule, params, square="the stationary covariance", limit=MAX_LYAPUNOV_ENTRIES
+        mdp, behaviour, features, rule, params, q0=q0, square="the stationary covariance", limit=MAX_LYAPUNOV_ENTRIES
     )
+    require_no_ties(linear, ties)
     return linear.estimate.matrix(alpha * linear.lyapunov_solution(), "stationary_covariance")
 
 
@@ -129,10 +145,14 @@ def bias_coefficient(
     features: ArrayLike | None = None,
     rule: Rule | None = None,
     params: Params = None,
+    q0: ArrayLike = 0,
+    ties: Ties = None,
 ) -> xr.DataArray:
     """B of Zhang and Xie's Theorem 3, E[q∞] = q* + αB + o(α), as (state, action), or (feature,) with `features`.
 
     αB is the bias only while the iterate's spread is small beside the action gaps. Otherwise use `predict_bias`.
+    Where the best actions tie, the bias is of order √α and the call is refused. `ties="frozen"` then gives B for the
+    recursion with its greedy policy held still.
 
     For a `rule` whose update is θ += α·F, it is A⁻¹(Σⱼ E[F′(yⱼ)·F(y₀)] + ½·E F″ : V), in the shape of its estimate. The
     sum over later steps is the walk's memory, and the last term is curvature (Huo, Zhang, Chen and Xie, 2024).
@@ -143,5 +163,6 @@ def bias_coefficient(
            [ 0.226,  0.033],
            [ 0.046, -0.1  ]])
     """
-    linear = linearise(mdp, behaviour, features, rule, params)
+    linear = linearise(mdp, behaviour, features, rule, params, q0=q0)
+    require_no_ties(linear, ties)
     return linear.estimate.vector(linear.bias(), "bias_coefficient")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg import solve_continuous_lyapunov
 from scipy.sparse.linalg import splu
 
 from ..common.messages import some
 from ..problems import checks
 from ..problems.evaluation import SMALLEST
 from .chain import Chain
-from .diagnostics import MAX_NAMED, require_dense
+from .diagnostics import MAX_NAMED, NO_NOISE, require_dense
+from .equations import checked_solution, lyapunov_solution
 from .features import Features
 from .greedy import Optimum, optimum, ties
 from .labels import Labels
@@ -63,17 +63,21 @@ class Linearisation:
         return np.linalg.eigvals(self.drift_matrix())
 
     @property
-    def caveats(self) -> list[str]:
-        states = list(ties(self.chain, self.optimal))
-        if not states:
-            return []
-        return [
+    def why_kinked(self) -> str | None:
+        """A tie counts only in a state that some update bootstraps from."""
+        chain = self.chain
+        entered = set(chain.mdp.states[chain.states[np.unique(chain.successor[chain.discount > 0])]])
+        if not (states := [state for state in ties(chain, self.optimal) if state in entered]):
+            return None
+        return (
             f"The best actions tie at state{'s' * (len(states) > 1)} {some(states, MAX_NAMED)}, so the optimal policy "
-            "is not unique (Zhang and Xie's Assumption 2, Liu's Assumption 1). This result is exact for the recursion "
-            "with the greedy policy frozen at one optimal choice. Q-learning itself still converges, and with a "
-            "constant stepsize its averages are still normal, but its bias can gain a term of order √α and its "
-            "covariance can differ. theory.predict_bias allows for ties."
-        ]
+            "is not unique (Zhang and Xie's Assumption 2, Liu's Assumption 1)."
+        )
+
+    @property
+    def is_noiseless(self) -> bool:
+        rounding = NO_NOISE * self.optimal.magnitude[self.chain.pair]
+        return bool((np.abs(self.error) <= rounding).all() and not self.chain.reward_sd.any())
 
     def solve(self, right: NDArray[np.float64]) -> NDArray[np.float64]:
         """A⁻¹ times a vector or a matrix."""
@@ -82,7 +86,8 @@ class Linearisation:
         scale = sparse.diags_array(1 / ((self.phi**2).T @ self.chain.mu))  # visit rates span many decades
         # For a table this is an M-matrix. It needs no pivoting, which would mix large entries into small ones.
         pivoting = 0 if self.features is None else 1
-        return splu((scale @ self.drift).tocsc(), diag_pivot_thresh=pivoting).solve(scale @ right)
+        drift, right = scale @ self.drift, scale @ right
+        return checked_solution(drift, splu(drift.tocsc(), diag_pivot_thresh=pivoting).solve(right), right)
 
     def require_stable(self) -> None:
         slowest = self.eigenvalues.real.min()
@@ -144,7 +149,7 @@ class Linearisation:
             self.require_stable()
             unit = np.full(len(sigma), np.sqrt(np.abs(sigma).max()) + SMALLEST)
         drift = self.drift.toarray() * unit / unit[:, None]
-        solution = solve_continuous_lyapunov(drift, sigma / unit / unit[:, None]) * unit * unit[:, None]
+        solution = lyapunov_solution(drift, sigma / unit / unit[:, None]) * unit * unit[:, None]
         return (solution + solution.T) / 2
 
     def poisson(self) -> NDArray[np.float64]:

@@ -6,6 +6,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
+from ..common.residuals import require_solved
+
 SHIFT = 1e-12  # keeps the factorised matrix diagonally dominant, so that even tiny probabilities come out positive
 MAX_FACTOR_WORK = 2e11
 MAX_POWER_WORK = 2e9
@@ -42,6 +44,7 @@ def stationary_law(
         previous, law = law, advance(law)
         law /= law.sum()
         if np.allclose(law, previous, rtol=1e-12, atol=1e-300):
+            require_solved("the stationary distribution", walk @ law - law, law.max())
             return law[:n] / law[:n].sum()
     raise ValueError(
         f"The stationary distribution of this chain of {n:,} states is out of reach: it mixes too slowly. "

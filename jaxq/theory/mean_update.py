@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..common.jax_settings import in_float64
 from ..core.rule import TABLE, Rule, estimate_of
+from ..core.suitability import require_features_fit, require_own_behaviour
 from ..problems import checks
 from ..problems.behaviour import by_label
 from . import direction
@@ -18,10 +19,10 @@ from .cases import Cases, Floats
 from .chain import Chain
 from .diagnostics import require_dense
 from .direction import Step
+from .draws import exact_draw
 
-CHUNK = 256  # cases in one call, so that one compilation serves any number of them
 MAX_WORK = 2e9  # cases times entries squared, which is the cost of one Jacobian
-NODES, DEPTHS = (2, 8, 32, 64), (0, 1, 2, 4, 8)  # the resolutions that are tried, for the reward's noise and the key
+NODES = (2, 8, 32, 64, 128)  # of the quadratures that are tried for the reward's noise
 SAME_MOMENTS = 1e-7
 IDLE_PROBES = 3
 
@@ -36,9 +37,13 @@ class MeanUpdate:
 
     @in_float64()
     def __init__(self, chain: Chain, rule: Rule, params: Mapping[str, Any] | None, q0: ArrayLike) -> None:
+        if rule.traits.sweeps is not None:
+            raise ValueError(f"{rule.name} draws its own sweeps, and theory is for a rule that follows one trajectory.")
+        checks.squarable(chain.reward, chain.reward_sd)
         mdp = chain.mdp
         self.chain, self.rule, self.params = chain, rule, direction.parameter_values(rule, params)
         self.q0 = first_estimate(q0, rule, chain)
+        require_own_behaviour(rule, chain.table, ~mdp.terminal)
         learner = rule.start(self.q0, mdp.available)
         if np.shape(estimate_of(learner)) != self.q0.shape:
             raise ValueError(f"init of {rule.name} must return the estimate, or a tuple that starts with it.")
@@ -50,9 +55,8 @@ class MeanUpdate:
                 f"{rule.name} reads {' and '.join(counts)}, so its update changes with time. Theory is for an update "
                 "that stays the same. Measure it with jaxq.simulate."
             )
-        self.nodes = NODES if chain.reward_sd.any() else (1,)
-        self.depths = DEPTHS if direction.reads_key(self.update) else (0,)
-        self.cases = Cases(chain, extras, self.nodes[0], self.depths[0])
+        draw = exact_draw(self.update, self.params, rule.name)
+        self.cases = Cases(chain, extras, NODES[0] if chain.reward_sd.any() else 1, draw)
         self.require_affordable()
 
     def require_affordable(self) -> None:
@@ -68,15 +72,15 @@ class MeanUpdate:
     def scale(self, state: Floats) -> float:
         """The size of the numbers in an update, which its rounding errors follow."""
         chain = self.chain
-        numbers = [state[np.isfinite(state)], self.q0.ravel(), chain.reward, chain.reward_sd]
-        return float(np.abs(np.concatenate(numbers)).max()) or 1.0
+        given = max(np.abs(chain.reward).max(), chain.reward_sd.max()) or min(np.abs(self.q0).max(), 1) or 1
+        return float(np.abs(state[np.isfinite(state)]).max(initial=given))
 
     def in_chunks(
         self, state: Floats, cases: Cases, along: Any = 0.0, alpha: float = 0
     ) -> Iterator[tuple[Floats, Step]]:
         """The chances and the steps of a few cases at a time. `along` is one vector, or one for each pair."""
         along = np.broadcast_to(along, (self.chain.n_pairs, len(state)))
-        for chunk, chances, rows in cases.chunks(CHUNK):
+        for chunk, chances, rows in cases.chunks:
             vectors = along[cases.pair[rows]]
             try:
                 with in_float64():
@@ -90,8 +94,10 @@ class MeanUpdate:
         chunks = [steps for _, steps in self.in_chunks(state, self.cases, along, alpha)]
         return Step(*(np.concatenate(part)[: len(self.cases)] for part in zip(*chunks, strict=True)))
 
+    @in_float64()
     def mean(self, state: Floats) -> Floats:
-        return self.cases.chance @ self.steps(state).direction
+        parts = [direction.mean_direction(self.update, state, *chunk[:2], self.params) for chunk in self.cases.chunks]
+        return np.sum(parts, axis=0)
 
     def jacobian(self, state: Floats, basis: Floats) -> Floats:
         """E F′·basis."""
@@ -104,7 +110,7 @@ class MeanUpdate:
     @in_float64()
     def averaged(self, derivative: Callable[..., Any], state: Floats, columns: Floats) -> Floats:
         total = np.zeros(columns.T.shape)
-        for chunk, chances, _ in self.cases.chunks(CHUNK):
+        for chunk, chances, _ in self.cases.chunks:
             total += np.asarray(derivative(self.update, state, chunk, chances, columns.T, self.params))
         return total
 
@@ -116,22 +122,19 @@ class MeanUpdate:
             sums += [chances @ values, chances @ values**2]
         return np.array([sums[0], np.sqrt(sums[1])])
 
-    def refine(self, state: Floats) -> bool:
-        """Take the fewest nodes and draws that give the moments of F that the most do. Returns whether any did."""
-        settled, rounding = True, 1e-12 * self.scale(state)
-        resolutions: dict[str, tuple[Any, ...]] = {"depth": self.depths, "nodes": self.nodes}
-        for name, levels in resolutions.items():
-            if len(levels) == 1:
-                continue
-            finest = self.moments(state, replace(self.cases, **{name: levels[-1]}))
-            for level in levels[levels.index(getattr(self.cases, name)) :]:
-                self.cases = replace(self.cases, **{name: level})
-                if level == levels[-1]:
-                    settled = False
-                elif (np.abs(self.moments(state, self.cases) - finest) <= SAME_MOMENTS * finest[1] + rounding).all():
-                    break
-        self.require_affordable()
-        return settled
+    def refine(self, state: Floats) -> None:
+        """Take the fewest nodes that give the moments of F that the most do."""
+        if self.cases.nodes == 1:
+            return
+        finest, rounding = self.moments(state, replace(self.cases, nodes=NODES[-1])), 1e-12 * self.scale(state)
+        for nodes in NODES[NODES.index(self.cases.nodes) : -1]:
+            self.cases = replace(self.cases, nodes=nodes)
+            if (np.abs(self.moments(state, self.cases) - finest) <= SAME_MOMENTS * finest[1] + rounding).all():
+                return self.require_affordable()
+        raise ValueError(
+            f"The update of {self.rule.name} is not smooth enough in the reward to be averaged exactly over Gaussian "
+            "noise. Give the noise as outcomes of the MDP, or measure the rule with jaxq.simulate."
+        )
 
     def checked_directions(self, state: Floats, alpha: float = 0) -> Floats:
         """F as (case, entry), or an error if the update at this state and stepsize does not add α·F."""
@@ -154,17 +157,17 @@ class MeanUpdate:
     def probes(self) -> Iterator[tuple[Floats, Floats]]:
         """States with nothing special about them, each with its F.
 
-        Each is a random sum of updates away from the last, so that the parts of the state agree as they do in a run.
+        Each is the rule's start from a random estimate, plus a random sum of the updates at the one before. So the
+        parts of the state agree as they do in a run.
         """
-        generator, scale = np.random.default_rng(0), self.scale(self.start)
-        learner = self.rule.start(self.q0 + scale * generator.random(self.q0.shape), self.chain.mdp.available)
-        state = np.asarray(ravel_pytree(learner)[0])
-        self.refine(state)
+        generator, scale, move = np.random.default_rng(0), self.scale(self.start), np.zeros(len(self.start))
         while True:
+            learner = self.rule.start(self.q0 + scale * generator.random(self.q0.shape), self.chain.mdp.available)
+            state = np.asarray(ravel_pytree(learner)[0]) + move
             directions = self.checked_directions(state)
             yield state, directions
-            move = generator.random(len(directions)) @ directions
-            state = state + move * (scale / 2 / (np.abs(move).max() or 1))
+            move = generator.normal(size=len(directions)) @ directions
+            move *= scale / 2 / (np.abs(move).max() or 1)
 
     @in_float64()
     def span(self) -> Floats:
@@ -193,8 +196,7 @@ class MeanUpdate:
 def first_estimate(q0: ArrayLike, rule: Rule, chain: Chain) -> Floats:
     """With 0 for unavailable actions."""
     mdp = chain.mdp
-    if rule.features is not None and rule.features.shape[:2] not in (mdp.shape, (mdp.n_states, 1)):
-        raise ValueError(f"features has shape {rule.features.shape}. Give (state, action, feature) on {mdp.shape}.")
+    require_features_fit(rule, mdp.shape)
     if isinstance(q0, xr.DataArray) and rule.features is None:
         q0 = by_label(q0, dict(zip(rule.dims, (mdp.states, mdp.actions), strict=False)), "q0")
     shape, given = rule.shape(mdp.shape), checks.numbers(q0, "q0")

@@ -21,8 +21,8 @@ def predict_bias(mdp: MDP, alpha: float, behaviour: ArrayLike | None = None) -> 
     """E[q∞] − q* for each (state, action) at a constant stepsize, without simulating. Ties are allowed for.
 
     It solves for the iterate's mean and covariance given the walk's state, and tends to αB as α falls. It warns
-    outside the range where it was checked against simulation, α ≤ 0.2 and γ ≤ 0.99. If the equations do not settle
-    it warns and gives NaN.
+    outside the range where it was checked against simulation, α ≤ 0.2 and γ ≤ 0.99. If the equations do not
+    settle, it refuses.
 
     >>> import jaxq
     >>> round(float(jaxq.theory.predict_bias(jaxq.envs.frozen_lake(gamma=0.9), 0.1).sum()), 1)
@@ -30,16 +30,18 @@ def predict_bias(mdp: MDP, alpha: float, behaviour: ArrayLike | None = None) -> 
     """
     alpha, chain = checked_stepsize(alpha), predictable_chain(mdp, behaviour)
     bias = stationary_bias(chain, alpha)
-    caveat = None
     if np.isnan(bias).any():
-        caveat = f"The prediction did not converge at α = {alpha:g}, so it is NaN. Use a smaller stepsize"
-    elif alpha > CHECKED_STEPSIZE or mdp.gamma > CHECKED_DISCOUNT:
-        caveat = (
-            f"α = {alpha:g} with γ = {mdp.gamma:g} is outside the range where the prediction was checked: "
-            f"α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. Take it as a rough guide"
+        raise ValueError(
+            f"The prediction did not converge at α = {alpha:g}. Use a smaller stepsize, or measure the bias with "
+            "jaxq.simulate."
         )
-    if caveat:
-        warnings.warn(f"{caveat}, or measure the bias with jaxq.simulate.", TheoryWarning, stacklevel=2)
+    if alpha > CHECKED_STEPSIZE or mdp.gamma > CHECKED_DISCOUNT:
+        warnings.warn(
+            f"α = {alpha:g} with γ = {mdp.gamma:g} is outside the range where the prediction was checked against "
+            f"simulation: α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. jaxq.simulate measures the bias.",
+            TheoryWarning,
+            stacklevel=2,
+        )
     return chain.labelled(bias, "predicted_bias")
 
 

@@ -1,15 +1,18 @@
 """Where a mean update vanishes."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.integrate import BDF
 
 from .cases import Floats
 
-NEWTON_STEPS, FLOW_STEPS = 25, 400
-ROUNDING = 1e-14
+NEWTON_STEPS, FLOW_STEPS = 25, 3000
+ROUNDING, NEARLY_STILL = 1e-14, 1e-8  # of a field's value, beside the terms that it adds up
+FLOW_TOLERANCE = 1e-4
+LONGEST_FLOW = 1e7  # in units of the time that the slowest entry takes to relax
 SINGULAR = 1e12
 
 
@@ -20,8 +23,8 @@ class Field(NamedTuple):
     jacobian: Callable[[Floats], Floats]
     scale: Callable[[Floats], float]
 
-    def vanishes(self, point: Floats, value: Floats, jacobian: Floats) -> bool:
-        return bool((np.abs(value) <= ROUNDING * self.scale(point) * np.abs(jacobian).sum(1)).all())
+    def vanishes(self, point: Floats, jacobian: Floats, tolerance: float) -> bool:
+        return bool((np.abs(self.value(point)) <= tolerance * self.scale(point) * np.abs(jacobian).sum(1)).all())
 
 
 def is_singular(matrix: Floats) -> bool:
@@ -30,48 +33,46 @@ def is_singular(matrix: Floats) -> bool:
     return not (np.isfinite(sizes).all() and sizes.all() and np.linalg.cond(matrix / sizes, 1) < SINGULAR)
 
 
-def attracts(eigenvalues: NDArray[Any]) -> bool:
+def attracts(eigenvalues: NDArray[np.complex128]) -> bool:
     """Whether a drift matrix with these eigenvalues is stable, by more than rounding."""
     return bool((eigenvalues.real > 1e-9 * np.abs(eigenvalues)).all())
 
 
-def root(field: Field, start: Floats) -> Floats | None:
-    """A root, which is one that attracts if the flow from `start` leads to any."""
-    with np.errstate(all="ignore"):
-        found = by_newton(field, start)
-        if found is not None and attracts(np.linalg.eigvals(-field.jacobian(found))):
-            return found
-        reached = by_flow(field, start)
-    return found if reached is None else reached
-
-
+@np.errstate(all="ignore")
 def by_newton(field: Field, point: Floats) -> Floats | None:
-    """It takes one step for a linear rule, and is policy iteration for Q-learning."""
+    """Some root. It takes one step for a linear rule, and is policy iteration for Q-learning."""
     for _ in range(NEWTON_STEPS):
-        value, jacobian = field.value(point), field.jacobian(point)
-        if field.vanishes(point, value, jacobian):
+        jacobian = field.jacobian(point)
+        if field.vanishes(point, jacobian, ROUNDING):
             return point
         if is_singular(jacobian):
             return None
-        point = point - np.linalg.solve(jacobian, value)
+        point = point - np.linalg.solve(jacobian, field.value(point))
     return None
 
 
-def by_flow(field: Field, point: Floats) -> Floats | None:
-    """Follow the field by implicit Euler steps, which grow into Newton's while the linear model predicts them well."""
-    value, jacobian = field.value(point), field.jacobian(point)
-    duration, farthest = 1 / (np.abs(jacobian).sum(1).max() or 1), SINGULAR * field.scale(point)
+@np.errstate(all="ignore")
+def by_flow(field: Field, start: Floats) -> Floats | None:
+    """Nearly where dθ/dt = field(θ) comes to rest, or None if it does not.
+
+    A learner with a small stepsize follows that path. Newton's method can leap to another root.
+    """
+    latest = [field.jacobian(start)]
+
+    def jacobian(time: float, point: Floats) -> Floats:
+        latest[0] = field.jacobian(point) if time else latest[0]
+        return latest[0]
+
+    if field.vanishes(start, latest[0], ROUNDING):
+        return start
+    farthest, least = SINGULAR * field.scale(start), 1e-3 * FLOW_TOLERANCE * field.scale(0 * start)
+    flow = BDF(lambda _, point: field.value(point), 0, start, np.inf, rtol=FLOW_TOLERANCE, atol=least, jac=jacobian)
     for _ in range(FLOW_STEPS):
-        if field.vanishes(point, value, jacobian):
-            return point
-        system = np.eye(len(point)) / duration - jacobian
-        if not is_singular(system):
-            step = np.linalg.solve(system, value)
-            after = field.value(point + step)
-            if np.linalg.norm(after - step / duration) <= np.linalg.norm(value) / 2:
-                point, value, jacobian, duration = point + step, after, field.jacobian(point + step), 2 * duration
-                if np.abs(point).max() > farthest:
-                    return None
-                continue
-        duration /= 4
+        if not np.isfinite(latest[0]).all() or flow.step() is not None or not np.abs(flow.y).max() <= farthest:
+            return None
+        if field.vanishes(flow.y, latest[0], NEARLY_STILL):
+            return flow.y
+        rates = np.abs(latest[0]).sum(1)
+        if flow.t * rates[rates > 0].min(initial=np.inf) > LONGEST_FLOW and rates.any():
+            return None
     return None

@@ -142,7 +142,7 @@ def test_bairds_star_repels_linear_td_and_attracts_tdc():
         with pytest.raises(ValueError, match=r"not stable.*-0\.239"):
             function(mdp, behaviour=star.behaviour, rule=td)
     assert theory.stability(mdp, star.behaviour, rule=tdc).stable
-    with pytest.warns(theory.TheoryWarning, match="another behaviour"):
+    with pytest.raises(ValueError, match="another behaviour"):
         theory.stability(mdp, rule=tdc)
     unseen = np.linalg.svd(star.features)[2][-1]  # no update has a part along this
     fixed = theory.fixed_point(mdp, star.behaviour, rule=tdc, q0=star.theta0)
@@ -151,18 +151,10 @@ def test_bairds_star_repels_linear_td_and_attracts_tdc():
 
 def test_a_tie_is_named():
     tied = build([(s, a, 0.5, to, to + a * (1 - s), False) for s, a, to in np.ndindex(2, 2, 2)], 0.5)
-    with pytest.warns(theory.TheoryWarning, match="tie at state 1. This") as caught:
-        drift = theory.drift_matrix(tied, rule=OWN).values
-    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match=r"tie at state 1\. So"):
+        theory.drift_matrix(tied, rule=OWN)
+    drift = theory.drift_matrix(tied, rule=OWN, ties="frozen").values
     assert sorted(drift[0, 2:]) == [-0.25 * 0.5 * 0.5, 0]  # frozen on one action, and not half on each
-
-
-@pytest.mark.slow
-def test_continuous_randomness_is_said_to_be_approximate():
-    rule = adding(lambda q, t, alpha: alpha * (td_error(q, t) + 2 * jax.random.normal(t.key)))
-    with pytest.warns(theory.TheoryWarning, match="approximate"):
-        found = theory.limit_covariance(TWO, rule=rule)
-    assert_allclose(np.diag(found), np.diag(theory.limit_covariance(replace(TWO, reward_sd=2.0))), rtol=0.03)
 
 
 @pytest.mark.slow
