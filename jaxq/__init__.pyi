@@ -22,6 +22,7 @@ from .pure import State as State
 from .pure import init as init
 from .pure import sampler as sampler
 from .pure import step as step
+from .simulation.asking import limit as limit
 from .simulation.continuing import extend as extend
 from .simulation.continuing import rerun as rerun
 from .simulation.continuing import trajectory as trajectory

@@ -15,11 +15,12 @@ from ..core.rule import Rule, update_for
 from ..core.transition import Transition, with_only
 from ..core.writes import Write, update_with_writes
 from ..problems import checks
-from ..simulation.applicability import require_quick_to_differentiate, theory_arguments, variants
+from ..simulation.applicability import theory_arguments, variants
 from ..simulation.continuing import rerun
 from ..simulation.result import Result, study_of
-from ..theory.any_rule import TRIAL_STEPSIZE, RuleLinearisation
+from ..theory.any_rule import RuleLinearisation
 from ..theory.choosing import chain_for
+from ..theory.equilibrium import TRIAL_STEPSIZE
 from .batches import batch_means, centre_and_half_width, iterate_reasons, relaxations
 from .model import ROUNDING, Floats
 from .plug_in import Margins
@@ -46,13 +47,10 @@ def judged(result: Result, variant: Mapping[str, float], centre: Floats) -> Code
     codes = np.full(centre.shape, Reason.UNCHECKED, np.int8)
     try:
         given = theory_arguments(study, variant)
-        require_quick_to_differentiate(study)
         chain = chain_for(given["mdp"], study.behaviour, study.rule)
         linear = RuleLinearisation(chain, study.rule, given["params"], study.q0)
         variance = linear.limit_covariance().diagonal()
     except ValueError:  # jaxq.theory.limit_covariance tells the user why
-        return codes
-    if not linear.is_exact:
         return codes
     used, fixed, window = linear.estimate.used, linear.fixed_point, study.steps - study.burn_in
     error = np.sqrt(np.maximum(variance, 0) / window)
@@ -62,7 +60,7 @@ def judged(result: Result, variant: Mapping[str, float], centre: Floats) -> Code
     faded = relaxations(study, slowest=linear.eigenvalues.real.min(), busiest=chain.mu.max())
     reasons = iterate_reasons(centre[..., used] - unbiased[:, None], error, distance[:, None], faded)
     reasons[Reason.CONSTANT] = np.sqrt(np.abs(variance)) <= ROUNDING * np.abs(fixed).max()
-    reasons[Reason.NEAR_TIE] = bool(linear.tied_states)
+    reasons[Reason.NEAR_TIE] = linear.why_kinked is not None
     codes[..., used] = first_reason(reasons)
     return codes
 

@@ -121,7 +121,7 @@ def samples(result: Result, first: int) -> Iterator[Sample]:
     study = study_of(result, "confidence_interval")
     problem = study.problem
     if isinstance(problem, Log):
-        yield Sample.of_log(problem, study.gamma, slice(first, study.steps))
+        yield Sample.of_log(study.replayed, study.gamma, slice(first, study.steps))
     elif problem.reward_sd.any():  # counts of the outcomes would leave the noise out
         for run in study.runs:
             yield Sample.of_log(trajectory(result, int(run)), study.gamma, slice(first, study.steps))

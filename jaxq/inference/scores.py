@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..simulation.limit import limit_of
 from ..simulation.result import Result, study_of
 from ..simulation.study import Study
-from ..simulation.targets import as_target, limit_value
+from ..simulation.targets import as_target
 from .extrapolation import extrapolate
 from .variants import Variant, Where, joined, narrowed, variants
 
@@ -65,13 +66,17 @@ def study_with_runs(result: Result) -> Study:
 def target_of(result: Result, target: Any = None) -> xr.DataArray:
     """What errors are measured from: what the user gave, or what the rule converges to."""
     study = study_with_runs(result)
-    values = limit_value(study) if target is None else as_target(study, target)
+    if target is None:
+        return limit_of(study)
+    leading = {"run": result.data.indexes["run"], "stepsize": study.stepsizes.labels}
+    leading = {dim: labels for dim, labels in leading.items() if getattr(target, "sizes", {}).get(dim, 1) > 1}
+    values = as_target(study, target, leading)
     if (np.isnan(values) & study.learned).any():
         warnings.warn(
             "The target is NaN at entries that can be visited, so the error is NaN. Pass target= with numbers there.",
             stacklevel=3,
         )
-    return xr.DataArray(values, {name: list(swept) for name, swept in study.swept.items()} | study.coords)
+    return xr.DataArray(values, leading | {name: list(swept) for name, swept in study.swept.items()} | study.coords)
 
 
 def norm(errors: xr.DataArray, study: Study, metric: str = "l1") -> xr.DataArray:

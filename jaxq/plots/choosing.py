@@ -17,14 +17,14 @@ Source: TypeAlias = Results | pd.DataFrame
 
 
 def warn_of_divergence(result: Result, where: Where) -> None:
-    """Runs that diverged hold NaN, which means and quantiles skip."""
+    """Runs that diverged hold NaN, and so does any summary over runs. The others alone would flatter the rule."""
     lost = narrowed(result.diverged, where)
     lost = lost.sel(statistic="mean") if "statistic" in lost.dims else lost
     if lost.values.any():
         count = counted(int(lost.values.reshape(len(lost), -1).any(1).sum()), "run") if "run" in lost.dims else "Runs"
         warnings.warn(
-            f"{count} diverged under {study_of(result, 'A plot').rule.name}. The plot leaves a run out where it has "
-            "diverged, so it shows the others alone. result.diverged marks them.",
+            f"{count} diverged under {study_of(result, 'A plot').rule.name}. The plot shows no mean or "
+            "distribution where a run has diverged. result.diverged marks them.",
             stacklevel=5,
         )
 
@@ -39,7 +39,7 @@ def recorded(result: Result, name: str, where: Where) -> xr.DataArray:
 def mean_table(result: Result, where: Where) -> xr.DataArray:
     """The mean over runs of the tail average, or else of the last iterate."""
     table = recorded(result, "tail_average" if "tail_average" in result.data else "last", where)
-    return table.mean("run") if "run" in table.dims else table.sel(statistic="mean", drop=True)
+    return table.mean("run", skipna=False) if "run" in table.dims else table.sel(statistic="mean", drop=True)
 
 
 def stacked(results: Results, where: Where, table: Callable[[Named], pd.DataFrame]) -> pd.DataFrame:

@@ -13,7 +13,11 @@ from .looks import beside_earlier, legend, styled_curves
 from .style import axes, plain, stepsize_style, typeset
 
 BIAS = {"l1": r"$\ell_1$ norm of the bias", "linf": r"$\ell_\infty$ norm of the bias", "mse": "squared bias"}
-PREDICTIONS = {"linear": (r"$\alpha\,\|B\|$", ":"), "predicted": ("predict_bias", "-")}
+PREDICTIONS = {
+    "linear": (r"$\alpha\,\|B\|$", ":"),
+    "frozen": (r"$\alpha\,\|B\|$, ties frozen", ":"),
+    "predicted": ("predict_bias", "-"),
+}
 MOST_TICKS = 6
 MARKS = 8  # on one curve
 
@@ -126,7 +130,7 @@ def bias_curve(
 
 
 def draw_against_stepsize(frame: pd.DataFrame, ax: Axes) -> None:
-    predictions = {column: look for column, look in PREDICTIONS.items() if column in frame}
+    predictions = {column: look for column, look in PREDICTIONS.items() if column in frame and frame[column].any()}
     if "variant" in frame or "result" in frame:
         # A curve here spans the stepsizes, so it is styled as if it had only one.
         for rows, style in styled_curves(frame.assign(x=frame.alpha, alpha=0.1), ax):

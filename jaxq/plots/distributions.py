@@ -34,6 +34,16 @@ def draw_histogram(ax: Axes, values: pd.Series, *, colour: str, position: int, l
     ax.hist(values, bins=30, density=True, histtype="stepfilled", label=label, linewidth=0.6, **look)
 
 
+def whole_groups(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the distributions in which every run has a number."""
+    names = [frame[name] for name in ("result", "curve") if name in frame] or [np.zeros(len(frame))]
+    if (frame := frame[frame.value.notna().groupby(names, dropna=False).transform("all")]).empty:
+        raise ValueError(
+            "Some runs have no number here. Choose an entry that is visited, and a stepsize that is stable."
+        )
+    return frame
+
+
 def variant_name(frame: pd.DataFrame) -> str | None:
     return plain(frame.variant.iloc[0]) if "variant" in frame else None
 
@@ -44,7 +54,7 @@ def sum_density(result: Source, ax: Axes | None = None, *, centred: bool = False
     Each result and each value of a swept parameter has a density of its own. `where` chooses some, such as `tau=0.1`.
     In long runs the means lie many standard deviations apart. `centred` then moves each to 0, and states it instead.
     """
-    frame, ax, used = table_of(result, numbers.sum_density, where).dropna(subset="value"), axes(ax), set()
+    frame, ax, used = whole_groups(table_of(result, numbers.sum_density, where)), axes(ax), set()
     with beside_earlier(frame, result, ax) as frame:
         for position, (rows, style) in enumerate(styled_curves(frame, ax)):
             colour = "#404040" if style["color"] in used and "result" not in frame else style["color"]
@@ -68,9 +78,7 @@ def average_histogram(result: Source, ax: Axes | None = None, **where: Any) -> A
     default. `target` is what errors are measured from. Of several results, each is drawn under its own limit.
     """
     frame = result if isinstance(result, pd.DataFrame) else numbers.average_histogram(result, **where)
-    if (frame := frame.dropna(subset="value")).empty:
-        raise ValueError("No run has a number here. Choose an entry that is visited, and a stepsize that is stable.")
-    ax = axes(ax)
+    frame, ax = whole_groups(frame), axes(ax)
     with beside_earlier(frame, result, ax) as frame:
         for position, (name, rows) in enumerate(frame.groupby("result", sort=False) if "result" in frame else ()):
             colour, variant = result_colour(str(name), ax), rows.iloc[0].get("variant")
@@ -79,7 +87,7 @@ def average_histogram(result: Source, ax: Axes | None = None, **where: Any) -> A
             draw_normal(ax, 0, rows.sd.iloc[0], color=colour)
         if "result" not in frame:
             ax.hist(frame.value, bins=30, density=True, color="#A8A8A8", label="runs" + fit_of(frame))
-            draw_normal(ax, 0, frame.sd.iloc[0], color="black", label="exact limit")
+            draw_normal(ax, 0, frame.sd.iloc[0], color="black", label=r"limit as $\alpha \to 0$")
     ax.set(xlabel=r"$\sqrt{K}\,\times$ error of the average", ylabel="density")
     ax.margins(y=0.3)
     ax.legend(loc="upper right", title=None if "result" in frame else variant_name(frame))

@@ -1,7 +1,9 @@
 """What theory says of a study, to draw beside what was simulated. Where it says nothing, a warning tells why."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -27,17 +29,29 @@ def predicted_biases(
     """For each variant, αB as "linear" and `theory.predict_bias` as "predicted", as far as the rule has them."""
     limit, found, reasons = study.rule.traits.limit, [], []
     for variant in variants:
-        biases = {}
+        biases: dict[str, xr.DataArray] = {}
         try:
             given = theory_arguments(study, variant)
-            with warnings.catch_warnings(action="ignore", category=theory.TheoryWarning):  # the plot shows its faults
-                biases["linear"] = xr.DataArray(alphas, dims="alpha") * theory.bias_coefficient(**given)
-                if limit and limit.predicted_bias:
-                    predicted = [limit.predicted_bias(given["mdp"], study.behaviour, alpha) for alpha in alphas]
-                    biases["predicted"] = xr.concat(predicted, "alpha")
+            if limit and limit.predicted_bias:
+                predict = partial(limit.predicted_bias, given["mdp"], study.behaviour)
+                biases |= predicted_where_known(predict, alphas)
+            biases = {"linear": xr.DataArray(alphas, dims="alpha") * theory.bias_coefficient(**given)} | biases
         except ValueError as reason:
-            reasons.append(str(reason))
+            missing = "αB is not drawn" if biases else "No bias is predicted"
+            reasons.append(f"{missing} for {study.rule.name} here. {reason}")
         found.append(biases)
-    for cause in dict.fromkeys(reasons):
-        warnings.warn(f"No bias is predicted for {study.rule.name} here. {cause}", theory.TheoryWarning, stacklevel=2)
+    for message in dict.fromkeys(reasons):
+        warnings.warn(message, theory.TheoryWarning, stacklevel=2)
     return found
+
+
+def predicted_where_known(predict: Callable[[float], xr.DataArray], alphas: Sequence[float]) -> dict[str, xr.DataArray]:
+    """NaN at the stepsizes where the prediction is refused, and nothing if it is refused at all of them."""
+    known = []
+    for alpha in alphas:
+        # The simulation beside it shows how good it is, so it needs no warning about its range.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore", category=theory.TheoryWarning):
+            known.append(predict(alpha).expand_dims(alpha=[alpha]))
+    if not known:
+        return {}
+    return {"predicted": xr.concat(known, "alpha").drop_duplicates("alpha").reindex(alpha=alphas).drop_vars("alpha")}

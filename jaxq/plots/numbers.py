@@ -82,7 +82,8 @@ def error_curves(
 
     def quantiles(series: Series) -> pd.DataFrame:
         runs = series.values.to_pandas()
-        return pd.DataFrame({"mean": runs.mean(), "low": runs.quantile(BAND[0]), "high": runs.quantile(BAND[1])})
+        summary = pd.DataFrame({"mean": runs.mean(), "low": runs.quantile(BAND[0]), "high": runs.quantile(BAND[1])})
+        return summary.where(runs.notna().all(), axis=0)
 
     if versus is not None:
         return differences(result, where, versus, errors).assign(metric=metric)
@@ -190,7 +191,7 @@ def bias_by_stepsize(one: Named, errors: xr.DataArray, metric: str) -> pd.DataFr
     alphas = constants_of(errors, study)
     if np.isnan(alphas).all():
         raise ValueError("The bias is drawn against constant stepsizes. Run some, such as [0.05, 0.1, 0.2].")
-    simulated = list(variants(norm(errors.mean("run"), study, metric)))
+    simulated = list(variants(norm(errors.mean("run", skipna=False), study, metric)))
     constants = sorted(alphas[np.isfinite(alphas)])
     predicted = laws.predicted_biases(study, [variant.values for variant, _ in simulated], constants)
     for (variant, bias), predictions in zip(simulated, predicted, strict=True):
@@ -203,7 +204,7 @@ def bias_by_stepsize(one: Named, errors: xr.DataArray, metric: str) -> pd.DataFr
 def bias_by_parameter(one: Named, errors: xr.DataArray, parameter: str, metric: str) -> pd.DataFrame:
     errors, study, frames = errors.sortby(parameter), one.study, []
     for series in (*series_of(errors, study, "TA", parameter), *extrapolated_series(errors, study, parameter)):
-        bias = norm(series.values.mean("run"), study, metric)
+        bias = norm(series.values.mean("run", skipna=False), study, metric)
         along = {column_name(parameter): bias[parameter].values}
         frames.append(pd.DataFrame(along | series.columns | {"simulated": bias.values}))
     return pd.concat(frames, ignore_index=True)

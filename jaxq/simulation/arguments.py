@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.forks import require_unforked
+from ..common.numbers import whole
 from ..core.exploration import MAX_TIME_LIMIT, as_behaviour
-from ..core.rule import Rule
+from ..core.rule import Rule, require_in_range
+from ..core.suitability import require_features_fit, require_own_behaviour, require_rule, require_sweepable
 from ..core.sweep import TRAJECTORY, checked_sampling
 from ..problems import checks
 from ..problems.behaviour import behaviour_table
@@ -22,14 +24,14 @@ from ..recorders import NAMED
 from ..recorders.choosing import split_record
 from ..rules import q_learning
 from ..stepsizes.table import as_stepsizes
-from .exploring import require_episodes, require_probabilities
+from .exploring import require_playable, require_probabilities
 from .first_iterates import finite_start, first_iterates
 from .functions import with_traced_functions
+from .limit import UnknownLimit, limit_of
 from .parameters import left_out, parameter_values
 from .run_numbers import MAX_RUN, RunNumbers, listed_runs
 from .study import SUP_ERROR, Study
-from .suitability import check_rule_suits
-from .targets import as_target, sup_error_target
+from .targets import as_target
 
 MAX_STEPS = 2**53  # a step's age is a float64
 MAX_CHOSEN = 10**6
@@ -104,8 +106,8 @@ def make_study(
         large_stepsizes=bool(large_stepsizes),
         defaulted=(*defaulted, *left_out(rule, params)),
     )
-    check_rule_suits(study)
-    require_episodes(study)
+    require_rule_suits(study)
+    require_playable(study)
     if fault := study.stepsizes.first_fault(study.stepsizes.values(0, 1), 0, study.stepsizes_at_most_one):
         raise ValueError(fault.message)
     if isinstance(problem, MDP) and problem.gamma == 1:
@@ -113,23 +115,15 @@ def make_study(
     starts = q0_by_run and q0_by_run._replace(tables=finite_start(study, q0_by_run.tables, run=q0_by_run.runs))
     study = replace(study, q0=finite_start(study, q0), q0_by_run=starts)
     study = with_traced_functions(study)
-    study = replace(study, target=error_target(study, target))
     if study.explorer:
         require_probabilities(study.explorer, study)
-    return study
+    with_target = replace(study, target=error_target(study, target))
+    with_target.found.update(study.found)
+    return with_target
 
 
 def most_steps(problem: MDP | Log) -> int:
     return len(problem) if isinstance(problem, Log) else MAX_STEPS
-
-
-def whole(value: Any, name: str, *, least: int, most: int) -> int:
-    number = value.item() if getattr(value, "shape", None) == () else value
-    if isinstance(number, float) and number.is_integer():
-        number = int(number)
-    if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= most:
-        raise ValueError(f"{name} is {number!r}. Give a whole number from {least:,} to {most:,}.")
-    return number
 
 
 def is_list(values: Any) -> bool:
@@ -152,19 +146,23 @@ def run_numbers(runs: Any) -> RunNumbers:
 def checked_rule(rule: Any, problem: MDP | Log) -> Rule:
     if rule is None:
         return q_learning()
-    if not isinstance(rule, Rule):
-        raise TypeError(f"rule is {rule!r}. Call one of jaxq.rules, or wrap your functions in jaxq.Rule(init, update).")
-    if rule.features is not None and rule.features.shape[:2] not in (problem.shape, (problem.shape[0], 1)):
-        raise ValueError(
-            f"features has shape {rule.features.shape}, but the problem has {problem.shape[0]} states and "
-            f"{problem.shape[1]} actions. Give (state, action, feature)."
-        )
+    require_rule(rule)
+    require_features_fit(rule, problem.shape)
     if (swept := rule.traits.sweeps) is not None and not same_model(swept, problem):
         raise ValueError(
             f"This synchronous rule draws from another problem ({swept!r}). Build it on the MDP that you simulate, "
             'or leave the rule out and pass sampling="synchronous" to simulate.'
         )
     return rule
+
+
+def require_rule_suits(study: Study) -> None:
+    require_in_range(study.rule, study.params)
+    if study.synchronous:
+        require_sweepable(study.rule)
+    if isinstance(mdp := study.problem, MDP) and study.rule.traits.behaviour is not None:
+        behaviour = None if study.explores else behaviour_table(mdp, study.behaviour)
+        require_own_behaviour(study.rule, behaviour, ~mdp.terminal)
 
 
 def same_model(mdp: MDP, other: MDP | Log) -> bool:
@@ -191,6 +189,12 @@ def error_target(study: Study, target: Any) -> NDArray[np.float64] | None:
         if target is not None:
             raise ValueError(f'target is only used by test_function="{SUP_ERROR}". Add that, or leave target out.')
         return None
-    if target is None:
-        return sup_error_target(study)
-    return as_target(study, target)
+    if target is not None:
+        return as_target(study, target)
+    limit = limit_of(study)
+    if apart := [dim for dim in ("run", "stepsize") if dim in limit.dims]:
+        raise UnknownLimit(
+            f"What {study.rule.name} converges to differs from one {apart[0]} to another, and {SUP_ERROR} has one "
+            f"target for all. Pass target=, or simulate each {apart[0]} apart."
+        )
+    return limit.values

@@ -18,9 +18,10 @@ from ..problems.checks import pair_name
 from ..problems.mdp import MDP
 from . import hosts
 from .checkpoint import opened, stored_engine
+from .divergence import why_nan
 from .driver import Driver
 from .interrupts import Interrupted, UnusableStepsize, deferred_interrupt, deferred_termination
-from .precision import usable_precision, warn_of_stalls
+from .precision import usable_precision
 from .result import Result, diverged_columns, make_result, study_of
 from .study import Study
 from .waves import wave_size
@@ -47,7 +48,6 @@ def execute(study: Study, name: str, *, progress: bool | None, checkpoint: Place
             work = hosts.gathered(work, parts)
     result = make_result(study, work, engine)
     warn_of_divergence(result)
-    warn_of_stalls(study)
     return result
 
 
@@ -119,11 +119,11 @@ def warn_of_unreached(study: Study) -> None:
 
 def warn_of_divergence(result: Result) -> None:
     if lost := diverged_columns(result):
-        explores = study_of(result, "diverged").explores
+        study = study_of(result, "diverged")
         warnings.warn(
-            f"Some runs diverged at stepsize {some(lost)}. result.diverged marks "
-            "them and their tables hold NaN; the others stand. Try a smaller stepsize."
+            f"Some runs diverged at stepsize {some(lost)}. result.diverged marks them and their tables hold NaN; the "
+            f"others stand. {why_nan(study) or 'Try a smaller stepsize.'}"
             + " A run also counts as diverged once its behaviour gives probabilities that are not valid."
-            * explores,
+            * study.explores,
             stacklevel=4,
         )

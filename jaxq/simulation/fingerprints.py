@@ -16,13 +16,14 @@ from ..common.jax_settings import in_float64
 from ..core.behaviour import Behaviour
 from ..core.exploration import Agent, situation
 from ..core.philox import Clock, Stream, seed_words, step_key
-from ..core.rule import estimate_of
+from ..core.replay import Replay
+from ..core.rule import TABLE, estimate_of
 from ..core.tracing import Traced
 from ..core.transition import with_only
 from ..core.walk import Walk
 from ..problems.mdp import MDP
 from ..stepsizes.table import Stepsizes, is_own
-from .study import Study
+from .study import Study, available_pairs
 
 PROBES = 256
 KNUTH = 2654435761  # a multiplier that scatters numbers
@@ -140,7 +141,10 @@ def sampled_actions(study: Study, behaviour: Behaviour) -> NDArray[np.float32]:
 @np.errstate(over="ignore")
 def sampled(study: Study, argument: str) -> NDArray[np.float32]:
     """What the rule, the test function or the records make of a fixed series of the problem's transitions."""
-    source = Walk.of(study.problem, study.behaviour) if isinstance(study.problem, MDP) else study.source
+    problem, available = study.problem, available_pairs(study.problem)
+    source = (
+        Walk.of(problem, study.behaviour) if isinstance(problem, MDP) else Replay.of(problem, study.gamma, available)
+    )
     test: Callable[[Any], Any] = study.test_function if argument == "test_function" else lambda q: 0.0  # type: ignore[assignment]
 
     def step(learner: Any, probe: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -155,7 +159,9 @@ def sampled(study: Study, argument: str) -> NDArray[np.float32]:
     with in_float64():
         numbers = np.arange(PROBES)
         rows = numbers * KNUTH % len(source.outcomes.state)
-        learner, tests = jax.lax.scan(step, study.first_learner, (rows, numbers))
+        # Stored samples are of the user's functions alone, without the masks that a study adds.
+        first = study.rule.init(jnp.where(available if study.rule.dims == TABLE else True, study.q0, -np.inf))
+        learner, tests = jax.lax.scan(step, first, (rows, numbers))
         if argument == "record":
             return np.concatenate([np.ravel(r.function(learner)) for r in study.state_functions]).astype(np.float32)
     return np.asarray(estimate_of(learner) if argument == "rule" else tests, np.float32)

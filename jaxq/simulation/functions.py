@@ -7,15 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..common.jax_settings import standard_promotion
+from ..common.jax_settings import in_float64, standard_promotion
+from ..core.packing import on_packed
 from ..core.rule import Rule, estimate_of, update_for
+from ..core.suitability import described, require_first_state, require_same_state, require_separate_assignments
 from ..core.tracing import Traced
 from ..core.transition import example_transition, with_blank_extras, with_enough_extras
 from ..problems import checks
 from ..recorders.state_function import StateFunction
 from .exploring import traced_behaviour
 from .result import RESERVED_NAMES
-from .study import SUP_ERROR, Study
+from .study import Study
 
 
 @standard_promotion()
@@ -25,34 +27,38 @@ def with_traced_functions(study: Study) -> Study:
     return replace(
         study,
         rule=rule,
-        explorer=study.explorer and traced_behaviour(study.explorer, study),
+        by_unit=getattr(study.problem, "unit", None) is not None and follows_episodes(rule, learner),
+        explorer=study.explorer and traced_behaviour(study.explorer, replace(study, rule=rule)),
         test_function=traced_test(test_function, estimate_of(learner)) if callable(test_function) else test_function,
         state_functions=tuple(traced_record(record, study, learner) for record in study.state_functions),
     )
+
+
+def follows_episodes(rule: Rule, learner: object) -> bool:
+    """Whether a step can depend on its neighbours in the episode. A user's rule may keep a trace in its state."""
+    assert isinstance(rule.update, Traced)
+    reads_ahead = {"ended", "next_action"} & set(vars(rule.update.examples[1]))
+    return bool(reads_ahead) or (rule.traits.constructor is None and len(jax.tree.leaves(learner)) > 1)
 
 
 def traced_rule(study: Study) -> tuple[Rule, Any]:
     """The rule, and the shapes of its state."""
     rule, is_own = copy.copy(study.rule), study.rule.traits.constructor is None
     if is_own:
-        init = Traced.of(rule.init, study.q0)
+        init = Traced.of(on_packed(rule.init), study.q0)
         checks.set_fields(rule, init=init)
         learner = init.result
-        estimate = estimate_of(learner)
-        if getattr(estimate, "shape", None) != study.shape or estimate.dtype != np.float64:
-            raise ValueError(
-                f"init of {rule.name} must return the estimate, of shape {study.shape} and in float64, or a tuple "
-                f"that starts with it. It returns {described(learner)}."
-            )
+        require_first_state(rule, learner, study.shape, np.dtype(np.float64))
     else:
         learner = study.first_learner
     update = traced_update(study, learner)
     checks.set_fields(rule, update=update)
-    if is_own and described(update.result) != described(learner):
-        raise ValueError(
-            f"update of {rule.name} is given {described(learner)} and returns {described(update.result)}. It must "
-            "return the new state, with the same structure, shapes and types."
-        )
+    if is_own:
+        require_same_state(rule, learner, update.result)
+    if is_own and study.synchronous:
+        example = with_blank_extras(example_transition(study.problem.shape[1]), tuple(vars(update.examples[1])))
+        with in_float64():
+            require_separate_assignments(rule, update, learner, example, np.float64(0), *study.rule_variants[0])
     return rule, learner
 
 
@@ -63,7 +69,7 @@ def traced_update(study: Study, learner: Any) -> Traced:
 
     def trace(extras: tuple[str, ...]) -> Traced:
         example = with_blank_extras(example_transition(study.problem.shape[1]), extras)
-        update = Traced.of(update_for(rule, batch=False), learner, example, *numbers)
+        update = Traced.of(on_packed(update_for(rule, batch=False)), learner, example, *numbers)
         if not rule.native and rule.traits.pair_update is None:
             _ = update.traced
         return update
@@ -71,30 +77,27 @@ def traced_update(study: Study, learner: Any) -> Traced:
     return with_enough_extras(trace, study.extras)
 
 
-def described(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)
-
-
 def traced_test(function: Any, estimate: Any) -> Traced:
     traced = Traced.of(function, estimate)
     try:
         shape = np.shape(traced.result)
     except TypeError as error:
-        raise ValueError(f'JAX cannot trace test_function. Write it with jax.numpy, or use "{SUP_ERROR}".') from error
+        raise ValueError(f"JAX cannot trace test_function. Write it with jax.numpy. {error}") from error
     if shape:
         raise ValueError(f"test_function gives an array of shape {shape}. It must give one number.")
     return traced
 
 
 def traced_record(record: StateFunction, study: Study, learner: Any) -> StateFunction:
-    name, traced = record.name, Traced.of(record.function, learner)
+    name, traced = record.name, Traced.of(on_packed(record.function), learner)
     if name in RESERVED_NAMES:
         raise ValueError(f"A record cannot be called {name!r}, which a result already uses. Give it another name.")
     try:
         result = traced.result
     except TypeError as error:
         raise ValueError(
-            f"JAX cannot trace the record {name} on the learner's state, {described(learner)}. Write it with jax.numpy."
+            f"JAX cannot trace the record {name} on the learner's state, {described(learner)}. "
+            f"Write it with jax.numpy. {error}"
         ) from error
     if not isinstance(result, jax.ShapeDtypeStruct) or np.dtype(result.dtype).kind not in "biuf":
         raise ValueError(f"The record {name} gives {described(result)}. It must give one array of real numbers.")

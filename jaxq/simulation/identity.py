@@ -1,11 +1,13 @@
 """What a checkpoint holds of a study's arguments, to tell whether a later call has the same ones."""
 
 from ..common.digests import digest
+from ..problems.log import Log
 from ..problems.mdp import MDP
 from .fingerprints import Fingerprint, Fingerprints, own_fingerprints, sampled_stepsizes
 from .run_numbers import listed_runs
-from .study import Study
+from .study import Study, available_pairs
 
+LOG_EPISODES = "the episodes of the log"
 SHOWN = ("gamma", "steps", "seed", "burn_in", "record", "reduce", "dtype")
 
 
@@ -16,7 +18,7 @@ def plain_arguments(study: Study) -> dict[str, str]:
         parts = problem.pair, problem.probability, problem.successor, problem.reward, problem.terminated, problem.start
         content = digest(*parts, *([problem.reward_sd] if problem.reward_sd.any() else []))
     else:
-        content = digest(problem.pair, problem.next_state, problem.reward, problem.terminated, study.available)
+        content = digest(problem.pair, problem.next_state, problem.reward, problem.terminated, available_pairs(problem))
     stepsizes = study.stepsizes
     return {
         "problem": digest(content, problem.states, problem.actions),
@@ -52,6 +54,7 @@ def identity(study: Study) -> tuple[dict[str, str], Fingerprints]:
         | later_arguments(study)
         | {
             "runs": digest(listed_runs(study.runs)),
+            **({LOG_EPISODES: digest(log.truncated, log.unit)} if isinstance(log := study.problem, Log) else {}),
             "rule": digest(rule.name, rule.features, rule.traits.constructor, sorted(rule.traits.arguments.items())),
             "test_function": "own" if callable(study.test_function) else str(study.test_function),
             "target": digest(None if worked_out else study.target),

@@ -20,7 +20,7 @@ from ..recorders import NAMED
 from . import storage
 from .readings import records
 from .run_numbers import as_array
-from .study import Study
+from .study import Study, available_pairs
 from .totals import STATISTICS, statistics
 from .visits import pair_visits
 from .work import Arrays, Work
@@ -143,7 +143,7 @@ class Result:
     def unseen(self) -> xr.DataArray:
         """The available pairs of non-terminal states that a run never visited, as a mask like `visits`."""
         study = self._study
-        live = study.available & (True if self.mdp is None else ~self.mdp.terminal[:, None])
+        live = available_pairs(study.problem) & (True if self.mdp is None else ~self.mdp.terminal[:, None])
         out_of_reach = study.rule.dims == TABLE and ~study.learned  # recorded visits hold NaN there
         return (((self.visits == 0) | out_of_reach) & live).rename("unseen")
 

@@ -61,7 +61,7 @@ def simulate(
             the rule's state. Give {name: (dims, function)} to label the axes of what one returns.
         test_function: A φ to sum over the iterates: "sup_error" for ‖q − target‖∞, or a JAX function from the
             estimate to a number.
-        target: What "sup_error" measures from. By default, the limit that the rule declares, or else q*.
+        target: What "sup_error" measures from. By default, what the rule converges to, as `jaxq.limit` finds it.
         reduce: Keep only the mean and the standard deviation over runs, in memory that does not grow with them.
         checkpoint: A file to save to every few seconds. The same call again carries on from it.
         dtype: "float32" holds the iterate in single precision where that is faster. Sums stay in float64.
@@ -139,7 +139,9 @@ def replay(
     """Run Q-learning once over the rows of a log, in order, or over the first `steps` of them.
 
     The other arguments are those of `simulate`. `seed` matters only to a rule with randomness of its own. Pairs
-    that the log never visits keep `q0` while learning, and hold NaN in the result.
+    that the log never visits hold NaN in the result. A table leaves them out of its maxima, as `log.to_mdp` does,
+    unless the log lists them as available. A rule that follows episodes, such as SARSA or TD(λ), takes the log's units
+    one after another.
 
     >>> import jaxq, pandas as pd
     >>> log = jaxq.read_log(pd.DataFrame({"s": 0, "a": 0, "r": [1, 2, 6], "sp": 0, "done": True}))

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
@@ -13,20 +14,22 @@ from .. import behaviours, rules
 from ..core.behaviour import Behaviour
 from ..core.rule import Rule
 from ..io.results import ResultFile, read_result, reporting_damage, write_result
+from ..problems import checks
 from ..problems.log import Log
 from ..problems.mdp import MDP
 from ..recorders.state_function import StateFunction
 from ..stepsizes.laws import PowerLaw
 from ..stepsizes.table import Stepsizes, label_index
 from . import fingerprints, version_1
+from .exploring import takes_every_action
 from .fingerprints import StandIn
-from .run_numbers import listed_runs
+from .limit import limit_to_store
+from .run_numbers import as_array, listed_runs
 from .study import Starts, Study
-from .targets import limit_to_store
 from .work import Arrays
 
 SETTINGS = ("gamma", "steps", "seed", "burn_in", "sampling", "at", "record", "reduce", "dtype", "defaulted", "params")
-OPTIONS = ("time_limit", "episodes", "diverged_above", "large_stepsizes")  # stored only where they are set
+OPTIONS = ("time_limit", "episodes", "diverged_above", "large_stepsizes", "by_unit")  # stored only where they are set
 DIMS = {"start": ("states",), "available": ("states", "actions")}
 COLUMNS = {"state": "from_state", "action": "taken_action"}  # the root has dimensions of these names
 # Those of the groups and their dimensions, which nothing in the root can share.
@@ -43,7 +46,7 @@ class Contents(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class StoredLimit:
-    """In place of a user's code: the limit that it gave for each variant of the parameters."""
+    """In place of a user's code: the limit that a file of version 2 holds for each variant of the parameters."""
 
     values: xr.DataArray
 
@@ -118,17 +121,21 @@ def described(study: Study) -> tuple[dict[str, Any], dict[str, Any]]:
     settings |= {name: getattr(study, name) for name in OPTIONS if getattr(study, name)}
     if explorer := study.explorer:
         argument = asdict(explorer.argument) if isinstance(explorer.argument, PowerLaw) else explorer.argument
-        settings["explorer"] = {
+        settings["explorer"] = behaviour = {
             "name": explorer.name,
             "params": explorer.params,
             "constructor": explorer.constructor,
             "argument": argument,
         }
+        with suppress(ValueError):  # not known, for a behaviour that came from a file without it
+            behaviour["takes_every_action"] = takes_every_action(study)
     arrays = {name: getattr(study, name) for name in ("q0", "behaviour", "target")} | samples
     arrays |= {"runs": None if isinstance(runs, range) else runs, "features": rule.features}
     if study.q0_by_run:
         arrays |= {"q0_runs": study.q0_by_run.runs, "q0_by_run": study.q0_by_run.tables}
-    return settings, arrays | {"limit": limit_to_store(study)}
+    if (limit := limit_to_store(study)) is not None:
+        settings["limit_dims"], arrays["checked_limit"] = limit.dims, limit.values
+    return settings, arrays
 
 
 def problem_group(problem: MDP | Log) -> xr.Dataset:
@@ -161,6 +168,12 @@ def read(path: str | os.PathLike[str]) -> Contents:
             work = {name: shown.copy() for name, shown in snapshots(root, study).items()} | work
         data = root.drop_attrs().drop_encoding()
         data = data.assign_coords({"stepsize": study.stepsizes.labels} | study.coords)
+        if dims := settings.get("limit_dims"):
+            labels = {
+                dim: study.coords[dim] if dim in study.coords else data.indexes[dim] for dim in dims if dim != "run"
+            }
+            labels |= {"run": as_array(study.runs).astype(np.int64)} if "run" in dims else {}
+            study.found["limit"] = xr.DataArray(arrays["checked_limit"], labels, dims, "limit")
     work = version_1.usable_work(study, work) if file.version == 1 else work
     return Contents(data, settings["engine"], study, work, settings["device"])
 
@@ -195,7 +208,9 @@ def study_from(settings: dict[str, Any], arrays: Arrays, problem: MDP | Log) -> 
 
 def explorer_from(stored: dict[str, Any], stand_in: Any) -> Behaviour:
     if stored["constructor"] is None:
-        return Behaviour(stand_in, name=stored["name"], params=stored["params"])
+        behaviour = Behaviour(stand_in, name=stored["name"], params=stored["params"])
+        checks.set_fields(behaviour, takes_every_action=stored.get("takes_every_action"))
+        return behaviour
     constructor, argument = (
         {name: getattr(behaviours, name) for name in behaviours.__all__}[stored["constructor"]],
         stored["argument"],

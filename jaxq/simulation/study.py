@@ -1,28 +1,34 @@
 """The Study type."""
 
+import copy
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
+from ..common.digests import digest
 from ..common.jax_settings import in_float64
 from ..core.behaviour import Behaviour, Situation
 from ..core.exploration import FIRST_WALKER, Agent, Exploration, following, situation
 from ..core.recorder import Recorder, Request, keepers
-from ..core.replay import Replay
+from ..core.replay import Replay, unit_by_unit
 from ..core.rule import TABLE, Rule
 from ..core.source import Source
+from ..core.suitability import shapes_of_writes
 from ..core.sweep import SYNCHRONOUS, sweep_for
 from ..core.tracing import Traced
+from ..core.unavailable import Masking, masked, writes_rows
 from ..core.visits import counts_shape
 from ..core.walk import Walk, outcome_masses
 from ..engines.task import Carry, Task
+from ..problems import checks
 from ..problems.behaviour import reachable_pairs
 from ..problems.log import Log
 from ..problems.mdp import MDP
@@ -75,7 +81,9 @@ class Study:
     dtype: str
     diverged_above: float | None = None
     large_stepsizes: bool = False
+    by_unit: bool = False  # whether a log is replayed one unit after another, because its rule follows episodes
     defaulted: tuple[str, ...]  # those of "burn_in", "target" and "params.<name>" that `rerun` works out again
+    found: dict[str, xr.DataArray] = field(init=False, default_factory=dict)  # its "limit", once that is known
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -116,9 +124,23 @@ class Study:
     def columns(self) -> int:
         return len(self.stepsizes) * len(self.variants)
 
-    @property
+    @cached_property
     def available(self) -> NDArray[np.bool_]:
+        """The actions that the rule may choose from.
+
+        Unless a log says which those are, a table has only the ones that it shows. q0 would stand in for the others.
+        """
+        log = self.problem
+        if isinstance(log, Log) and log.available is None and self.rule.dims == TABLE:
+            taken = log.visits.values > 0
+            return taken | ~taken.any(1, keepdims=True)
         return available_pairs(self.problem)
+
+    @cached_property
+    def replayed(self) -> Log:
+        """The log, in the order in which the rule meets its rows."""
+        assert isinstance(self.problem, Log)
+        return unit_by_unit(self.problem) if self.by_unit else self.problem
 
     @property
     def synchronous(self) -> bool:
@@ -154,7 +176,7 @@ class Study:
     @cached_property
     def source(self) -> Source | Exploration:
         if isinstance(self.problem, Log):
-            return Replay.of(self.problem, self.gamma, self.extras)
+            return Replay.of(self.replayed, self.gamma, self.available, self.extras)
         if self.acts_step_by_step:
             behaviour = self.explorer or following(self.problem, self.behaviour)
             draw = self.traced_draw(behaviour)
@@ -215,7 +237,8 @@ class Study:
     def learner_from(self, q0: Any, init: Callable[[Any], Any]) -> Any:
         with in_float64():
             learner = init(np.where(self.available, q0, -np.inf) if self.rule.dims == TABLE else q0)
-        return jax.tree.map(np.asarray, learner)
+        learner = jax.tree.map(np.asarray, learner)
+        return masked(learner, self.available) if self.rule.dims == TABLE else learner
 
     @cached_property
     def start(self) -> Carry:
@@ -231,10 +254,22 @@ class Study:
             return start._replace(visits=by_column(counts), walker=by_column(FIRST_WALKER))
         return start
 
+    def masking_rule(self) -> Rule:
+        """The rule as engines run it. A user's own may write over the −inf of unavailable actions."""
+        rule = self.rule
+        if rule.traits.constructor or rule.dims != TABLE or self.available.all():
+            return rule
+        assert isinstance(rule.update, Traced)
+        with in_float64():
+            if not writes_rows(shapes_of_writes(rule.update, *rule.update.examples)[0]):
+                return rule
+        checks.set_fields(rule := copy.copy(rule), update=Masking(rule.update, self.available, digest(self.available)))
+        return rule
+
     def task(self) -> Task:
         return Task(
             source=self.source,
-            rule=self.rule,
+            rule=self.masking_rule(),
             extras=self.extras,
             recorders=keepers(self.recorders),
             stepsizes=self.stepsizes,

@@ -29,7 +29,7 @@ def pair_visits(study: Study) -> NDArray[np.int64]:
     """As (run, state, action)."""
     problem, size = study.problem, study.available.size
     if isinstance(problem, Log):
-        counts = [np.bincount(problem.pair[: study.steps], minlength=size)] * len(study.runs)
+        counts = [np.bincount(study.replayed.pair[: study.steps], minlength=size)] * len(study.runs)
     elif not study.synchronous:
         counts = [np.bincount(problem.pair, row, size) for row in counts_by_run(study, study.steps)]
     elif study.rule.dims == TABLE:

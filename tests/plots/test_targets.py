@@ -5,7 +5,6 @@ import pytest
 
 import jaxq
 from jaxq import rules
-from jaxq.inference.scores import target_of
 from jaxq.plots import numbers
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -42,9 +41,10 @@ def test_an_undeclared_limit_is_the_fixed_point_also_after_loading(tmp_path):
         lambda q0: q0, lambda q, t, a, bonus: with_bonus(q, t._replace(reward=t.reward + bonus), a), params={"bonus": 0}
     )
     result = jaxq.simulate(LINE, 0.1, 100, rule=rule, params={"bonus": [0, 2]}, engine="scan")
+    jaxq.limit(result)
     result.save(tmp_path / "r.nc")
     for shown in (result, jaxq.load(tmp_path / "r.nc")):
-        np.testing.assert_allclose(target_of(shown), [OPTIMAL + 10, OPTIMAL + 30])
+        np.testing.assert_allclose(jaxq.limit(shown), [OPTIMAL + 10, OPTIMAL + 30])
     linear = 0.1 * np.abs(jaxq.theory.bias_coefficient(LINE).values).sum()
     np.testing.assert_allclose(numbers.bias_curve(result).linear, [linear] * 2)
     sd = numbers.average_histogram(result, bonus=2).sd
@@ -54,20 +54,21 @@ def test_an_undeclared_limit_is_the_fixed_point_also_after_loading(tmp_path):
 @pytest.mark.slow
 def test_under_exploration_only_a_limit_that_no_behaviour_moves_is_used():
     options = {"behaviour": jaxq.behaviours.epsilon_greedy(0.3), "engine": "scan"}
-    np.testing.assert_allclose(target_of(jaxq.simulate(LINE, 0.1, 10, **options)), OPTIMAL)
-    with pytest.raises(ValueError, match=r"depends on the behaviour.*target="):
+    np.testing.assert_allclose(jaxq.limit(jaxq.simulate(LINE, 0.1, 10, **options)), OPTIMAL)
+    with pytest.raises(ValueError, match=r"target=.*depends on the behaviour"):
         jaxq.simulate(LINE, 0.1, 10, rule=rules.sarsa(), test_function="sup_error", **options)
 
 
 def test_a_limit_that_theory_cannot_find_is_said_to_be_unknown():
     rule = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: with_bonus(q, t, 1 / t.visits), name="Q-learning")
-    with pytest.warns(UserWarning, match="converges to is not known.*reads t.visits"):
-        assert list(numbers.bias_curve(jaxq.simulate(LINE, 0.1, 10, rule=rule))) == ["alpha", "simulated"]
+    result = jaxq.simulate(LINE, 0.1, 10, rule=rule)
+    with pytest.raises(ValueError, match=r"is not known.*reads t.visits"):
+        numbers.bias_curve(result)
+    with pytest.warns(jaxq.theory.TheoryWarning, match="No bias is predicted"):
+        assert list(numbers.bias_curve(result, OPTIMAL)) == ["alpha", "simulated"]
     growing = jaxq.Rule(lambda v: v, lambda v, t, alpha: v + alpha, dims="state")
     with pytest.raises(ValueError, match=r"not known.*target=.*No fixed point"):
         jaxq.simulate(LINE, 0.1, 10, rule=growing, test_function="sup_error")
-    with pytest.warns(UserWarning, match="how much each pair counts"):
-        numbers.error_curves(jaxq.simulate(LINE, jaxq.stepsizes.by_visits(), 10, rule=rules.td0(), at=[10]))
     with pytest.raises(ValueError, match="converges_to"):
         jaxq.Rule(lambda v: v, with_bonus, dims="state", converges_to="q*")
 
