@@ -140,10 +140,15 @@ def check_scan() -> str:
 
 
 def check_fused(own_rule: bool) -> str:
+    from ..engines.compiler.graph import Unsupported
+    from ..engines.self_check import FaultyKernel
+
     try:
         result = short_study("fused", own_rule)
     except ValueError as error:
-        raise Lacking(error.__cause__ or error) from error
+        if isinstance(error.__cause__, Unsupported) and not isinstance(error.__cause__, FaultyKernel):
+            raise Lacking(error.__cause__) from error
+        raise
     expected = short_study("scan", own_rule)
     return agreement(result.tail_average.values, expected.tail_average.values, result.device, "scan")
 

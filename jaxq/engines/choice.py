@@ -16,12 +16,13 @@ from .engine import Engine
 from .library import library_fault
 from .prebuilt import PrebuiltEngine, is_prebuilt
 from .scan import ScanEngine
-from .self_check import require_agreement
+from .self_check import FaultyKernel, require_agreement
 from .task import Task
 
 ENGINES = ("auto", "scan", "fused")
 # A step waits for the one before, and a GPU thread is slow, so a GPU pays only when the cores have a queue of runs.
 RUNS_PER_CORE_FOR_GPU = 16
+EXTRAS = '"jaxq[cuda13]" or "jaxq[cuda12]", to match the CUDA version of JAX'
 
 Devices = Sequence[jax.Device]
 
@@ -58,9 +59,9 @@ def fused_engine(task: Task, devices: Devices, cpus: Devices, *, may_leave_gpu: 
                 raise
             trouble = f"The fused engine is running on the CPU, because {error}."
     elif cpus[0].platform != "cpu":
-        raise Unsupported('it needs a CPU device, or an NVIDIA GPU and "jaxq[cuda]"')
+        raise Unsupported(f"it needs a CPU device, or an NVIDIA GPU and {EXTRAS}")
     elif devices[0].platform != "cpu":
-        trouble = 'The fused engine is running on the CPU. For an NVIDIA GPU, install "jaxq[cuda]".'
+        trouble = f"The fused engine is running on the CPU. For an NVIDIA GPU, install {EXTRAS}."
     engine = PrebuiltEngine(task, cpus) if is_prebuilt(task) else CompiledEngine(task, cpus)
     if trouble:
         warn_once(trouble)
@@ -74,7 +75,7 @@ def checked_cuda_engine(task: Task, devices: Devices, cpus: Devices) -> Engine:
     except Unsupported:
         raise
     except Exception as error:  # the driver, cuda.core and XLA each have errors of their own
-        raise Unsupported(f"the GPU's kernel could not be launched: {' '.join(str(error).split())[:300]}") from error
+        raise FaultyKernel(f"the GPU's kernel could not be launched: {' '.join(str(error).split())[:300]}") from error
     return engine
 
 

@@ -1,17 +1,21 @@
 """Building a plug for a GPU with NVRTC, which needs neither a GPU nor a CUDA toolkit, and loading it."""
 
+import ctypes
 import io
 import json
 import logging
 import re
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .builds import HEADERS, cached_build
 from .compiler.graph import Unsupported
 
 logger = logging.getLogger("jaxq")
+# A build from NVRTC's own cache comes with no report of its registers. Older versions refuse the option to turn it off.
+FIRST_WITH_A_CACHE = 12, 9
 
 
 class Build(NamedTuple):
@@ -20,20 +24,38 @@ class Build(NamedTuple):
     spilled_bytes: int  # that did not fit in them, and are stored in memory
 
 
-def build_kernel(source: str, architecture: str) -> Build:
+@cache
+def load_nvrtc() -> tuple[int, int]:
+    """Make NVRTC ready to compile, and return its version."""
     from cuda.bindings import nvrtc
-    from cuda.core import Program, ProgramOptions
+    from cuda.pathfinder import load_nvidia_dynamic_lib
 
+    _, major, minor = nvrtc.nvrtcVersion()
+    # Version 13.0 does not look beside itself for its second library, and JAX loads only the first.
+    folder = Path(load_nvidia_dynamic_lib("nvrtc").abs_path).parent
+    for builtins in folder.glob(f"libnvrtc-builtins.so.{major}.{minor}"):
+        ctypes.CDLL(str(builtins))
+    return major, minor
+
+
+def build_kernel(source: str, architecture: str) -> Build:
     def build() -> bytes:
+        from cuda.core import Program, ProgramOptions
+
         options = ProgramOptions(
-            arch=architecture, std="c++17", fma=False, include_path=str(HEADERS), ptxas_options="-v", no_cache=True
+            arch=architecture,
+            std="c++17",
+            fma=False,
+            include_path=str(HEADERS),
+            ptxas_options="-v",
+            no_cache=load_nvrtc() >= FIRST_WITH_A_CACHE,
         )
         log = io.StringIO()
         cubin = Program(source, "c++", options).compile("cubin", logs=log).code
         return json.dumps(log.getvalue()).encode() + b"\n" + bytes(cubin)
 
     try:
-        built = cached_build(build, source, architecture, str(nvrtc.nvrtcVersion()), version("cuda-core"))
+        built = cached_build(build, source, architecture, str(load_nvrtc()), version("cuda-core"))
     except Exception as error:  # cuda.core has no public class for its errors
         raise Unsupported(f"the build with NVRTC failed: {' '.join(str(error).split())[:300]}") from error
     report, _, cubin = built.partition(b"\n")

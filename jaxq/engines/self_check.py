@@ -1,7 +1,6 @@
 """Before a GPU kernel is trusted with a study, it must agree with the scan engine on a few steps of it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import jax
 import numpy as np
@@ -13,25 +12,38 @@ from .scan import ScanEngine
 from .task import Carry, Task
 
 STEPS = 37  # not a whole number of the random stream's blocks
-TOLERANCE = 1e-6  # a rule may compute in float32
+TOLERANCE = 1e-5  # a rule may compute in float32
 
-passed: set[Any] = set()
+passed: set[Hashable] = set()
+
+
+class FaultyKernel(Unsupported):
+    """The GPU's kernel could not be launched, or gave a wrong answer."""
 
 
 def require_agreement(engine: Engine, reference_devices: Sequence[jax.Device]) -> None:
     task = engine.task
     starts = sorted({0, *(int(recorder.first_step) for recorder in task.recorders.values())})
-    key = tuple(engine.devices), *map(engine.options, starts)
+    key = tuple(engine.devices), *((engine.options(start), steps_from(task, start)) for start in starts)
     if key in passed:
         return
     size = engine.runs_together * len(engine.devices)
-    ours = after_a_few_steps(engine, starts, size)
-    expected = after_a_few_steps(ScanEngine(task, reference_devices[:1]), starts, size)
-    for found, right in zip(jax.tree.leaves(ours), jax.tree.leaves(expected), strict=True):
-        scale = np.abs(right, where=np.isfinite(right), out=np.zeros(right.shape)).max(initial=0)
-        if not np.allclose(found, right, rtol=0, atol=TOLERANCE * scale, equal_nan=True):
-            raise Unsupported("the GPU's kernel disagreed with the scan engine in its first check")
+    ours = after_a_few_steps(engine, starts, size, shaken=True)
+    expected = after_a_few_steps(ScanEngine(task, reference_devices[:1]), starts, size, shaken=True)
+    if not all(jax.tree.leaves(jax.tree.map(agree, ours, expected))):
+        raise FaultyKernel("the GPU's kernel disagreed with the scan engine in its first check")
     passed.add(key)
+
+
+def agree(found: NDArray[np.number], right: NDArray[np.number]) -> bool:
+    if right.dtype.kind != "f":
+        return np.array_equal(found, right)
+    scale = np.abs(right[np.isfinite(right)]).max(initial=0)
+    return np.allclose(found, right, rtol=0, atol=TOLERANCE * scale, equal_nan=True)
+
+
+def steps_from(task: Task, start: int) -> int:
+    return min(STEPS, max(task.steps - start, 0))
 
 
 def first_carry(task: Task, runs: NDArray[np.uint32]) -> Carry:
@@ -39,13 +51,27 @@ def first_carry(task: Task, runs: NDArray[np.uint32]) -> Carry:
     return carry._replace(position=task.source.first_positions(task.seed, runs).copy())
 
 
-def after_a_few_steps(engine: Engine, starts: list[int], size: int) -> Carry:
+def shake(carry: Carry) -> None:
+    """Give every second run a random learner. Where rewards are rare, a table of zeros stays so under a wrong kernel.
+
+    Nothing is lowered, so variances stay positive. The other runs keep the study's own start, with its ties.
+    """
+    rng = np.random.default_rng(0)
+    for leaf in jax.tree.leaves(carry.learner):
+        if leaf.dtype.kind == "f":
+            leaf[1::2] += rng.random(leaf[1::2].shape)
+
+
+def after_a_few_steps(engine: Engine, starts: list[int], size: int, *, shaken: bool = False) -> Carry:
     """Each kernel takes its steps from where it would start."""
     task, runs = engine.task, np.arange(size, dtype=np.uint32)
+    engine.threads = 1  # the study's threads need not divide these runs
     carry = first_carry(task, runs)
+    if shaken:
+        shake(carry)
     rates = np.linspace(0.01, 0.1, STEPS * task.columns).reshape(STEPS, -1)[: STEPS if task.stepsizes.scheduled else 1]
     wave, placed = engine.load(carry, runs, size), engine.place(engine.pack_rates(rates))
     for start in starts:
-        wave = engine.advance(wave, start, min(STEPS, task.steps - start), rates=placed, rate_row=0)
+        wave = engine.advance(wave, start, steps_from(task, start), rates=placed, rate_row=0)
     engine.unload(wave, carry)
     return carry

@@ -7,7 +7,8 @@ import optax
 import pytest
 
 import jaxq
-from jaxq.engines import choice, cuda, cuda_build
+from jaxq.cli import doctor
+from jaxq.engines import choice, cuda, cuda_build, scan
 from jaxq.engines.choice import choose_engine
 from jaxq.engines.compiler.graph import Unsupported
 from jaxq.simulation.result import study_of
@@ -15,7 +16,7 @@ from jaxq.stepsizes import by_visits, polynomial
 from tests.engines.emulation import EmulatedGpu
 from tests.engines.harness import assert_engines_agree
 from tests.engines.random_rules import random_rule
-from tests.support import EVERYTHING, assert_close, awkward_mdp
+from tests.support import EVERYTHING, assert_close, awkward_mdp, run_python
 
 SMALL, GRID, LAKE = awkward_mdp(0), jaxq.envs.gridworld_4x4(), jaxq.envs.frozen_lake("8x8")
 
@@ -127,6 +128,52 @@ def test_a_faulty_kernel_is_caught_at_first_use(fault, gpu):
         PLAIN("fused")
     with pytest.warns(UserWarning, match=f"running on the CPU, because .*{reason}"):
         assert_close(PLAIN("auto"), PLAIN("scan"))
+
+
+@pytest.mark.slow
+def test_a_wrong_kernel_is_caught_where_rewards_are_rare(gpu):
+    reason = miscompile(gpu)
+    with pytest.raises(ValueError, match=reason):
+        simulation(LAKE, 0.1, record="last")("fused")
+
+
+@pytest.mark.slow
+def test_a_check_of_one_step_does_not_serve_a_longer_study(gpu):
+    jaxq.simulate(GRID, [0.1, 0.2], 1, 32, burn_in=0, engine="fused")
+    gpu.launch = lambda target, arguments, state, **launch: state
+    with pytest.raises(ValueError, match="disagreed"):
+        PLAIN("fused")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cores", "runs"), [(12, 400), (16, 100), (64, 2048)])
+def test_the_first_check_works_with_any_cores_and_runs(cores, runs, gpu, monkeypatch):
+    monkeypatch.setattr(scan, "usable_cores", lambda: cores)
+    found = simulation(GRID, [0.1, 0.2], runs, burn_in=0)("fused")
+    np.testing.assert_allclose(found.last.values[:32], PLAIN("scan").last.values, rtol=1e-9)
+
+
+@pytest.mark.slow
+def test_the_first_check_works_on_three_devices(tmp_path):
+    program = """if True:
+        import sys, pytest, jaxq
+        from jaxq.engines import scan
+        from tests.engines.emulation import EmulatedGpu
+        from tests.support import assert_close
+        gpu, scan.usable_cores = EmulatedGpu(pytest.MonkeyPatch(), sys.argv[1]), lambda: 5
+        def run(engine):
+            return jaxq.simulate(jaxq.envs.gridworld_4x4(), 0.1, 50, 170, burn_in=0, engine=engine)
+        assert_close(run("fused"), run("scan"))
+        print(len(gpu.sources))
+    """
+    assert run_python(program, tmp_path, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="3") == "1\n"
+
+
+@pytest.mark.slow
+def test_the_doctor_counts_a_wrong_kernel_as_a_failure(gpu, capsys):
+    reason = miscompile(gpu)
+    assert not doctor.report("fused", lambda: doctor.check_fused(own_rule=False), required=False)
+    assert reason in capsys.readouterr().out
 
 
 def test_a_kernel_is_checked_once(gpu):
