@@ -11,6 +11,7 @@ from jax import Array, lax
 from ..common.cgroups import usable_cores
 from ..core.indexing import take
 from ..core.philox import BLOCK_STREAMS, Clock, as_words, block_bits
+from ..core.slices import with_slices_in_range
 from .column_step import ColumnStep, Parts
 from .engine import Engine
 from .rounding import with_rounded_products
@@ -31,7 +32,10 @@ def advance(
     def step_run(carry: Carry, run: Array, row: Array, blocks: Any, elapsed: Array) -> Carry:
         step, alphas = first + elapsed, rates[0] if len(rates) == 1 else take(rates, rate_row + elapsed)
         clock = Clock.at(seed, run, step)._replace(blocks=blocks)
-        step_column = partial(column_step, parts=parts, row=row, clock=clock, step=step)
+
+        def step_column(*column: Any) -> Carry:
+            return with_slices_in_range(partial(column_step, *column, parts=parts, row=row, clock=clock, step=step))
+
         return jax.vmap(partial(with_rounded_products, step_column), (axes, 0, 0), axes)(carry, alphas, settings)
 
     def tile(number: Array, carry: Carry) -> Carry:
