@@ -37,23 +37,27 @@ def choose_engine(task: Task, name: str) -> Engine:
     if name == "scan":
         return ScanEngine(task, devices)
     try:
-        return fused_engine(task, devices, cpus, may_leave_gpu=name == "auto")
+        engine, trouble = fused_engine(task, devices, cpus, may_leave_gpu=name == "auto")
     except Unsupported as error:
         if name == "fused":
             raise ValueError(
                 f'The fused engine cannot run {task.rule.name}, because {error}. Or use engine="auto".'
             ) from error
-        warn_once(f"Running {task.rule.name} on the slower scan engine, because {error}.")
-        return ScanEngine(task, devices)
+        engine = ScanEngine(task, devices)
+        trouble = f"Running {task.rule.name} on the slower scan engine, because {error}."
+    if trouble:
+        warn_once(trouble)
+    return engine
 
 
-def fused_engine(task: Task, devices: Devices, cpus: Devices, *, may_leave_gpu: bool) -> Engine:
+def fused_engine(task: Task, devices: Devices, cpus: Devices, *, may_leave_gpu: bool) -> tuple[Engine, str | None]:
+    """The engine, and a warning if it had to leave the GPU."""
     if fault := library_fault():
         raise Unsupported(fault)
     trouble = None
     if is_cuda(devices[0]) and has_cuda_core():
         try:
-            return checked_cuda_engine(task, devices, cpus)
+            return checked_cuda_engine(task, devices, cpus), None
         except Unsupported as error:
             if not may_leave_gpu or cpus[0].platform != "cpu":
                 raise
@@ -62,10 +66,7 @@ def fused_engine(task: Task, devices: Devices, cpus: Devices, *, may_leave_gpu: 
         raise Unsupported(f"it needs a CPU device, or an NVIDIA GPU and {EXTRAS}")
     elif devices[0].platform != "cpu":
         trouble = f"The fused engine is running on the CPU. For an NVIDIA GPU, install {EXTRAS}."
-    engine = PrebuiltEngine(task, cpus) if is_prebuilt(task) else CompiledEngine(task, cpus)
-    if trouble:
-        warn_once(trouble)
-    return engine
+    return PrebuiltEngine(task, cpus) if is_prebuilt(task) else CompiledEngine(task, cpus), trouble
 
 
 def checked_cuda_engine(task: Task, devices: Devices, cpus: Devices) -> Engine:

@@ -126,8 +126,9 @@ def test_a_faulty_kernel_is_caught_at_first_use(fault, gpu):
     reason = fault(gpu)
     with pytest.raises(ValueError, match=reason):
         PLAIN("fused")
-    with pytest.warns(UserWarning, match=f"running on the CPU, because .*{reason}"):
+    with pytest.warns(UserWarning, match=f"running on the CPU, because .*{reason}") as caught:
         assert_close(PLAIN("auto"), PLAIN("scan"))
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.slow
