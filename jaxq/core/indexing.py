@@ -2,10 +2,13 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+
+from .interpreting import named_for_the_compiler
+
+RARELY = "jaxq.rarely"
 
 
 def take(array: Any, index: Any) -> Array:
@@ -25,7 +28,7 @@ def take(array: Any, index: Any) -> Array:
     return lax.gather(array, indices, dims, (1,) * len(parts) + rest, mode="promise_in_bounds")
 
 
-@jax.jit
+@named_for_the_compiler(RARELY)
 def rarely(condition: Array, yes: Array, no: Array) -> Array:
     """`where`, for a condition that is seldom true. Compiled code can then skip what only `yes` needs."""
     return jnp.where(condition, yes, no)

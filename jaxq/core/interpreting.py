@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax import Array
 from jax.extend.core import JaxprEqn, Literal
 
 Apply = Callable[[JaxprEqn, list[Any]], list[Any]]
@@ -33,3 +34,13 @@ def as_usual(equation: JaxprEqn, inputs: Sequence[Any]) -> list[Any]:
     with equation.ctx.manager:
         result = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
     return result if primitive.multiple_results else [result]
+
+
+def named_for_the_compiler(name: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Keep a function as one equation of a trace, under a name with a dot, which no function of a user's has."""
+
+    def named(function: Callable[..., Array]) -> Callable[..., Array]:
+        function.__name__ = name
+        return jax.jit(function)
+
+    return named

@@ -1,15 +1,14 @@
 """A small set of actions as the bits of a number, and a quick uniform draw from it."""
 
 import math
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from .indexing import take
+from .interpreting import named_for_the_compiler
 from .philox import high_product
 
 MOST_IN_A_MASK = 10
@@ -24,12 +23,7 @@ def as_mask(members: Bool[Array, " action"]) -> Int[Array, ""]:
     return (members * (1 << jnp.arange(len(members)))).sum()
 
 
-def named_for_the_compiler(function: Any) -> Any:
-    function.__name__ = GREEDY_MASK
-    return jax.jit(function)
-
-
-@named_for_the_compiler
+@named_for_the_compiler(GREEDY_MASK)
 def greedy_mask(values: Float[Array, " action"]) -> Int[Array, ""]:
     """The actions of the largest value. It is never empty, even if a value is NaN."""
     # In pairs, and with a processor's own maximum, which is quicker because it need not pass a NaN on.

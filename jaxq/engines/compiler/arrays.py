@@ -71,11 +71,17 @@ class Array:
 
     def in_memory(self, *later: Store) -> "Array":
         """The array, computed once into scratch memory and then changed by the `later` stores."""
-        stores = [self.filling(), *later]
-        for store in stores:
-            require_inside(store.offset, self.size)
-        memory = self.graph.scratch(self.size, self.dtype, stores, range=None if later else stores[0].value.range)
-        return from_memory(self.graph, memory, self.shape)
+        return from_stores(self.graph, [self.filling(), *later], self.shape)
+
+
+def from_stores(graph: Scalars, stores: list[Store], shape: Sequence[int]) -> Array:
+    """The array that these stores leave in scratch memory. They must set every entry."""
+    size, first = math.prod(shape), stores[0].value
+    for store in stores:
+        require_inside(store.offset, size)
+        require_inside(graph.sub(store.offset, store.lag), size)
+    memory = graph.scratch(size, first.dtype, stores, range=first.range if len(stores) == 1 else None)
+    return from_memory(graph, memory, shape)
 
 
 def filled(graph: Scalars, shape: Sequence[int], value: Node) -> Array:

@@ -14,7 +14,7 @@ from .scalars import Scalars
 Operation = Callable[..., Node]
 
 FUNCTIONS = (
-    *("exp2", "expm1", "log2", "sqrt", "cbrt", "sinh", "cosh", "atanh", "asinh"),
+    *("exp2", "expm1", "log2", "sqrt", "cbrt", "sinh", "cosh", "atanh", "asinh", "acosh", "lgamma"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "erf", "erfc", "floor", "ceil"),
 )
 ROUNDINGS = {lax.RoundingMethod.TO_NEAREST_EVEN: "rint", lax.RoundingMethod.AWAY_FROM_ZERO: "round"}
@@ -87,6 +87,7 @@ ELEMENTWISE: dict[str, Operation] = {
     **EXPONENTIALS,
     "add_any": method("add"),
     "mul": multiply,
+    **dict.fromkeys(("fma", "fmuladd"), method("function", "multiply_add")),
     "div": method("divide"),
     "rem": lambda graph, a, b: graph.divide(a, b, "rem"),
     "neg": method("negate"),

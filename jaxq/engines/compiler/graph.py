@@ -59,6 +59,7 @@ class Store(NamedTuple):
     value: Node
     valid: Node
     combine: str | None = None  # "add", for one; None overwrites
+    lag: int = 0  # the value is combined with the entry that lies this far before `offset`
 
 
 @dataclass

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import UNROLL, Array, Index, filled, flat_offset, fold, unflattened
-from .graph import Node, Unsupported
+from .arrays import UNROLL, Array, Index, filled, flat_offset, fold, from_stores, new_counters, unflattened
+from .graph import Node, Store, Unsupported
 from .tabulating import tabulated
 
-LONGEST_CUMULATIVE = 64
+LONGEST_WRITTEN_OUT = 64  # entries of a running total
 
 
 def rearranged(result: Any, operand: Array, source: Callable[[Index], Sequence[Any]]) -> Array:
@@ -38,7 +38,10 @@ def broadcast_in_dim(
     return rearranged(result, operand, lambda index: [index[axis] if length > 1 else 0 for axis, length in pairs])
 
 
-def reshape(result: Any, operand: Array) -> Array:
+def reshape(result: Any, operand: Array, *, dimensions: Sequence[int] | None = None) -> Array:
+    if dimensions is not None:
+        turned = result._replace(shape=tuple(operand.shape[axis] for axis in dimensions))
+        operand = transpose(turned, operand, permutation=dimensions)
     graph, shape = operand.graph, own_shape(result, operand)
 
     def source(index: Index) -> Sequence[Any]:
@@ -197,8 +200,9 @@ def arg_extreme(combine: str, result: Any, operand: Array, *, axes: Sequence[int
 
 def cumulative(combine: str, result: Any, operand: Array, *, axis: int, reverse: bool) -> Array:
     graph, length = operand.graph, operand.shape[axis]
-    if length > LONGEST_CUMULATIVE:
-        raise Unsupported(f"it takes a running total over more than {LONGEST_CUMULATIVE} entries")
+    # As a formula, each entry that is read costs the whole length. That suits only a few rows out of many.
+    if length > UNROLL and operand.size and (length > LONGEST_WRITTEN_OUT or operand.size <= length**2):
+        return running_totals(combine, operand, axis, reverse)
 
     def formula(index: Index) -> Node:
         total = neutral(combine, operand)
@@ -208,6 +212,23 @@ def cumulative(combine: str, result: Any, operand: Array, *, axis: int, reverse:
         return total
 
     return Array(graph, result.shape, operand.dtype, formula)
+
+
+def running_totals(combine: str, operand: Array, axis: int, reverse: bool) -> Array:
+    """In scratch memory: the first entry along the axis, and then each from the one before."""
+    graph, shape = operand.graph, operand.shape
+
+    def stretch(first: int, count: int) -> Store:
+        counters = new_counters(graph, (*shape[:axis], count, *shape[axis + 1 :]))
+        along = graph.add(counters[axis], first)
+        along = graph.sub(graph.constant(shape[axis] - 1), along) if reverse else along
+        return operand.filling((*counters[:axis], along, *counters[axis + 1 :]))._replace(
+            counters=tuple(counter for counter in counters if not counter.is_constant)
+        )
+
+    lag = math.prod(shape[axis + 1 :]) * (-1 if reverse else 1)
+    stores = [stretch(0, 1), stretch(1, shape[axis] - 1)._replace(combine=combine, lag=lag)]
+    return from_stores(graph, stores, shape)
 
 
 def dot_general(result: Any, left: Array, right: Array, *, dimension_numbers: Any, precision: Any = ()) -> Array:

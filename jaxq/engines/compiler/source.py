@@ -58,8 +58,9 @@ class Writer:
         self.lines.append("  " * self.depth + text)
 
     def new_name(self, node: Node) -> str:
+        """With an underscore, which keeps it apart from the names of types, such as i64."""
         self.count += 1
-        self.names[node] = f"i{self.count}" if node.op == "counter" else f"x{self.count}_{RUN}"
+        self.names[node] = f"round_{self.count}" if node.op == "counter" else f"x{self.count}_{RUN}"
         return self.names[node]
 
     def text(self, node: Node, varying: bool = False) -> str:
@@ -140,7 +141,8 @@ class Writer:
     def store(self, memory: Node, store: Store) -> None:
         array, offset, value = self.names[memory], self.text(store.offset), self.text(store.value, memory.varying)
         if store.combine:
-            value = accumulated(store.combine, memory, f"load({array}, {offset})", value)
+            lag = f" - ({store.lag})" if store.lag else ""
+            value = accumulated(store.combine, memory, f"load({array}, {offset}{lag})", value)
         if not store.valid.is_constant:
             value = f"select({self.text(store.valid, memory.varying)}, {value}, load({array}, {offset}))"
         if not store.valid.is_constant or store.valid.detail:

@@ -1,19 +1,19 @@
 """From a jaxpr to arrays of formulas, one equation at a time."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
-from jax.scipy.special import ndtri
 from numpy.typing import NDArray
 
+from ...core.indexing import RARELY
 from ...core.masks import GREEDY_MASK
 from ...core.writes import common_start
 from .arrays import UNROLL, Array, elementwise, filled, from_memory
+from .composites import COMPOSITES, COMPUTED_ONCE
 from .elementwise import ELEMENTWISE, select_n
 from .graph import BOOL, I64, U32, Node, Range, Unsupported
 from .indexing import INDEXING
@@ -90,14 +90,22 @@ class Translator:
         results = [Result.of(variable.aval) for variable in equation.outvars]
         if name in UNCHANGED:
             return inputs
-        if name == "jit" and params["name"] == "rarely":  # of core/indexing.py
+        if name == "jit" and params["name"] == RARELY:
             return [elementwise(self.graph.as_branch, one.dtype, one) for one in self.evaluate(params["jaxpr"], inputs)]
         if name == "jit" and params["name"] == GREEDY_MASK and (row := whole_short_row(inputs[0])):
             return [filled(self.graph, (), self.graph.node("greedy_mask", row, I64, range=Range(0, 2**ROW - 1)))]
+        if name == "jit" and params["name"] == COMPUTED_ONCE:
+            return [inputs[0].in_memory() if inputs[0].size > UNROLL else inputs[0]]
         if name in CALLS:
             return self.evaluate(params.get("jaxpr", params.get("call_jaxpr")), inputs)
         if name == "call_hi_primitive":
-            return self.evaluate(expanded(equation), inputs)
+            # A high-level primitive, such as `searchsorted` in newer JAX, gives the operations that it stands for.
+            return self.evaluate(traced(partial(equation.primitive.to_lojax, **params), equation), inputs)
+        if name == "platform_index":  # that of the CPU, whose scan engine a GPU's kernel is checked against too
+            chosen = [platforms is None or "cpu" in platforms for platforms in params["platforms"]].index(True)
+            return [filled(self.graph, (), self.graph.constant(chosen, results[0].dtype))]
+        if name == "cond" and inputs[0][()].is_constant:
+            return self.evaluate(params["branches"][int(inputs[0][()].detail)], inputs[1:])
         if name == "cond":
             branches = [self.evaluate(branch, inputs[1:]) for branch in params["branches"]]
             return [self.select(inputs[0], *cases) for cases in zip(*branches, strict=True)]
@@ -107,13 +115,15 @@ class Translator:
             return [self.select(*inputs)]
         if name == "iota":
             return [iota(self.graph, results[0], params["dimension"])]
-        if name == "erf_inv":
-            return self.evaluate(traced(erf_inv, *results[0][:2]), inputs)
+        if name == "empty":  # zeros, as in XLA
+            return [filled(self.graph, results[0].shape, self.graph.constant(0, results[0].dtype))]
         if name == "convert_element_type" and inputs[0].dtype == results[0].dtype:
             return inputs
         params = {key: value for key, value in params.items() if value is not None and key not in REDUNDANT}
         if name in ELEMENTWISE:
             return [elementwise(partial(ELEMENTWISE[name], self.graph, **params), results[0].dtype, *inputs)]
+        if name in COMPOSITES:
+            return self.evaluate(traced(partial(COMPOSITES[name], **params), equation), inputs)
         if name not in ON_ARRAYS:
             raise Unsupported(f"it uses JAX's {name}")
         if name in SEVERAL_RESULTS:
@@ -153,10 +163,10 @@ class Translator:
         return [*carry, *(stack(None, *rows, axis=0) for rows in stacked)]
 
 
-def expanded(equation: Any) -> Any:
-    """The jaxpr that a high-level primitive, such as `searchsorted` in newer JAX, stands for."""
+def traced(function: Callable[..., Any], equation: Any) -> Any:
+    """The jaxpr of a function that stands for this equation."""
     examples = [jax.ShapeDtypeStruct(variable.aval.shape, variable.aval.dtype) for variable in equation.invars]
-    return jax.make_jaxpr(partial(equation.primitive.to_lojax, **equation.params))(*examples)
+    return jax.make_jaxpr(function)(*examples)
 
 
 def whole_short_row(array: Array) -> tuple[Node, Node] | None:
@@ -169,16 +179,3 @@ def rank(aval: Any) -> int:
 
 def row_of(array: Array, i: int | Node) -> Array:
     return Array(array.graph, array.shape[1:], array.dtype, lambda index: array[i, *index])
-
-
-def erf_inv(x: jax.Array) -> jax.Array:
-    """From the normal law's lower tail, where its quantile is accurate, or near 0 from the series."""
-    wide = x.astype(jnp.float64)
-    from_tail = -jnp.sign(wide) * ndtri((1 - jnp.abs(wide)) / 2) / np.sqrt(2)
-    series = np.sqrt(np.pi) / 2 * wide * (1 + wide**2 * (np.pi / 12 + wide**2 * (7 * np.pi**2 / 480)))
-    return jnp.where(jnp.abs(wide) < 4e-3, series, from_tail).astype(x.dtype)
-
-
-@cache
-def traced(function: Callable[..., Any], shape: tuple[int, ...], dtype: Any) -> Any:
-    return jax.make_jaxpr(function)(jax.ShapeDtypeStruct(shape, dtype))
