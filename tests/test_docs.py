@@ -55,7 +55,7 @@ def test_the_recorder_on_the_architecture_page_needs_only_its_export(engine, mon
     result = jaxq.load(tmp_path / "r.nc")
     assert (result.peak > result.last).any()
     np.testing.assert_array_equal(result.peak_at, np.maximum.accumulate(result.last_at.values, axis=2))
-    assert_same_bits(jaxq.extend(result, 90), jaxq.rerun(result, steps=90, burn_in=30, engine=engine))
+    assert_same_bits(jaxq.extend(result, 90), jaxq.rerun(result, steps=90, engine=engine))
 
 
 def test_the_problem_on_the_architecture_page_needs_only_its_export(monkeypatch):
@@ -72,5 +72,5 @@ def test_the_rule_on_the_architecture_page_needs_only_its_export(monkeypatch, tm
     monkeypatch.setattr(jaxq.rules, "halved", names["halved"], raising=False)
     monkeypatch.setattr(jaxq.rules, "__all__", [*jaxq.rules.__all__, "halved"])
     jaxq.simulate(awkward_mdp(0), {"α": 0.2}, 100, rule=names["halved"]()).save(tmp_path / "r.nc")
-    plain = jaxq.simulate(awkward_mdp(0), {"α": 0.1}, 200, burn_in=50)
+    plain = jaxq.simulate(awkward_mdp(0), {"α": 0.1}, 200)
     assert_close(jaxq.extend(jaxq.load(tmp_path / "r.nc"), 200), plain)

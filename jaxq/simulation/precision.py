@@ -61,7 +61,3 @@ def risk(study: Study) -> str | None:
     if ((sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))).any():
         return "Some rewards or entries of q0 are too large or too small for float32."
     return None
-
-
-def warn_of_stalls(study: Study) -> None:
-    """A study that could stall runs in float64."""

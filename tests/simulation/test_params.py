@@ -152,7 +152,7 @@ def test_a_stored_sweep_loads_extends_and_keeps_its_device(tmp_path):
     assert_same_bits(loaded, result)
     assert "last_at" not in xr.load_dataset(tmp_path / "r.nc", group="work")
     longer = jaxq.extend(loaded, 500, 3, rule=rule_with(bonus=9), record=FULL["record"])
-    assert_same_bits(longer, run(steps=500, runs=3, burn_in=150, **FULL))
+    assert_same_bits(longer, run(steps=500, runs=3, **FULL))
     assert loaded.device == result.device == pickle.loads(pickle.dumps(loaded)).device != "unknown"
     assert jaxq.load(next((Path(__file__).parent.parent / "stored").rglob("q_learning.nc"))).device == "unknown"
 

@@ -1,13 +1,17 @@
 """Sums and means of the iterates keep their digits, however far away the run began and however often it is read."""
 
 import math
+from functools import partial
 
+import jax
 import numpy as np
 import pytest
 
 import jaxq
+from jaxq.engines import engine as engines
 from jaxq.simulation import driver
-from tests.support import ENGINES, assert_same_bits, awkward_mdp, one_state, plain_loop
+from tests.engines.emulation import EmulatedGpu
+from tests.support import ENGINES, assert_close, assert_same_bits, awkward_mdp, one_state, plain_loop
 
 MDP = awkward_mdp(0)
 RECORDS = ("last", "tail_average", "partial_sum", "tail_sum")
@@ -66,6 +70,21 @@ def test_many_steps_read_in_one_call_change_no_bit(options, monkeypatch):
     together = jaxq.simulate(MDP, **options)
     monkeypatch.setattr(driver, "TRAIL_BYTES", 0)
     assert_same_bits(together, jaxq.simulate(MDP, **options))
+
+
+@pytest.mark.slow
+def test_many_steps_are_read_from_the_layout_of_the_gpu_kernel(monkeypatch, tmp_path):
+    call = partial(jaxq.simulate, MDP, [0.1, 0.3], 70, 37, at=range(70), burn_in=0, record="last")
+    expected, gpu = call(), EmulatedGpu(monkeypatch, tmp_path)
+    usual = engines.program_for
+
+    def program_for(kernel, options, *arguments):
+        stepped = jax.disable_jit()(partial(kernel, options))  # the emulator takes no traced arrays
+        return stepped if kernel is engines.through else usual(kernel, options, *arguments)
+
+    monkeypatch.setattr(engines, "program_for", program_for)
+    assert_close(call(engine="fused"), expected)
+    assert len(gpu.shared_bytes) >= 70
 
 
 def test_an_older_checkpoint_whose_sums_have_lost_their_digits_starts_over(tmp_path):
