@@ -12,6 +12,7 @@ subtrees:
       - file: docs/own-problem
       - file: docs/simulating
       - file: docs/own-rule
+      - file: docs/limits
       - file: docs/rules
       - file: docs/exploration
       - file: docs/comparing

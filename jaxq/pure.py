@@ -21,7 +21,8 @@ from .core.philox import Clock, as_words, seed_words
 from .core.recorder import Recorder, Request, keepers
 from .core.rule import TABLE, Rule, estimate_of, update_for
 from .core.sampler import Sampler, is_known
-from .core.step import Memories, extras_needed, given_only, learn, observe
+from .core.slices import with_slices_in_range
+from .core.step import Memories, Observation, extras_needed, given_only, learn, observe
 from .core.suitability import require_first_state
 from .core.sweep import SYNCHRONOUS, TRAJECTORY, Sweep, checked_sampling, sweep_for
 from .core.tracer_errors import explained_tracer_errors
@@ -291,8 +292,10 @@ def step(
         update = Masking(update, source.outcomes.available)
     clock, recorders, before = clock_of(state), keepers(state.recorders), state.steps_taken
     rows, positions = draws.draw(state.position, clock, 1)
-    with explained_tracer_errors():
-        seen, walker, visits, _ = observe(
+    stepsize = source.stepsize(alpha, rule)
+
+    def observe_and_learn() -> tuple[Observation, tuple[Any, Memories]]:
+        seen = observe(
             draws,
             rows[0],
             clock,
@@ -304,15 +307,13 @@ def step(
             behaviour_params=behaviour_params,
             extras=extras_needed(needs.extras, recorders),
         )
-        learner, memories = learn(
-            given_only(needs.extras, update, rule_params),
-            recorders,
-            learner,
-            state.memories,
-            transition=seen,
-            alpha=source.stepsize(alpha, rule),
-            step=before,
+        given = given_only(needs.extras, update, rule_params)
+        return seen, learn(
+            given, recorders, learner, state.memories, transition=seen.transition, alpha=stepsize, step=before
         )
+
+    with explained_tracer_errors():
+        (seen, walker, visits, _), (learner, memories) = with_slices_in_range(observe_and_learn)
     state = replace(
         state, learner=unpacked(learner), memories=memories, position=positions[0], visits=visits, walker=walker
     )

@@ -57,7 +57,7 @@ def require_same_state(rule: Rule, learner: Any, after: Any) -> None:
 
 
 def described(tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: f"{jnp.result_type(leaf)}{list(np.shape(leaf))}", tree)
+    return jax.tree.map(lambda leaf: f"{getattr(leaf, 'dtype', type(leaf).__name__)}{list(np.shape(leaf))}", tree)
 
 
 def require_episodes(*, synchronous: bool, ends: bool) -> None:

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from jax import errors
 
-LIBRARIES = (Path(jax.__file__).parent, Path(np.__file__).parent, Path(__file__).parents[1])
+LIBRARIES = (Path(jax.__file__).parent, Path(__file__).parents[1])
+NUMPY = Path(np.__file__).parent
 SPELLINGS = {
     errors.TracerBoolConversionError: (
         "Write jnp.where(condition, a, b) for if, jnp.maximum and jnp.minimum for max and min, x.max() for max(x), "
@@ -31,10 +32,12 @@ def explained_tracer_errors() -> Iterator[None]:
     try:
         yield
     except tuple(SPELLINGS) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if not any(map(Path(frame.filename).is_relative_to, LIBRARIES))][-1]
+        frames = list(traceback.extract_tb(error.__traceback__))
+        frames = [frame for frame in frames if not any(map(Path(frame.filename).is_relative_to, LIBRARIES))] or frames
+        # A function of NumPy's is named only if that is all that the user gave.
+        culprit = [frames[0], *(frame for frame in frames if not Path(frame.filename).is_relative_to(NUMPY))][-1]
         spelling = next(words for kind, words in SPELLINGS.items() if isinstance(error, kind))
         raise Untraceable(
-            f"The function {own.name} ({Path(own.filename).name}, line {own.lineno}) needs a value in Python that JAX "
-            f"knows only as the run goes{f': `{own.line}`' if own.line else ''}. {spelling}"
+            f"The function {culprit.name} ({Path(culprit.filename).name}, line {culprit.lineno}) needs a value in "
+            f"Python that JAX knows only as the run goes{f': `{culprit.line}`' if culprit.line else ''}. {spelling}"
         ) from error

@@ -13,6 +13,10 @@ from ..inference.pairing import Named, Results, is_several, named, warn_unless_p
 from ..inference.variants import Where, narrowed, parameters
 from ..simulation.result import Result, study_of
 
+STABLE = (
+    "Choose a stepsize at which none did. To see the others alone, pass their numbers as jaxq.rerun(result, runs=)."
+)
+
 Source: TypeAlias = Results | pd.DataFrame
 
 
@@ -39,7 +43,10 @@ def recorded(result: Result, name: str, where: Where) -> xr.DataArray:
 def mean_table(result: Result, where: Where) -> xr.DataArray:
     """The mean over runs of the tail average, or else of the last iterate."""
     table = recorded(result, "tail_average" if "tail_average" in result.data else "last", where)
-    return table.mean("run", skipna=False) if "run" in table.dims else table.sel(statistic="mean", drop=True)
+    means = table.mean("run", skipna=False) if "run" in table.dims else table.sel(statistic="mean", drop=True)
+    if means.isnull().all():
+        raise ValueError(f"There is no mean to draw, since runs diverged. {STABLE}")
+    return means
 
 
 def stacked(results: Results, where: Where, table: Callable[[Named], pd.DataFrame]) -> pd.DataFrame:

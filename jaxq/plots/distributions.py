@@ -10,7 +10,7 @@ from scipy import stats
 from ..inference.variants import joined
 from ..simulation.result import Result
 from . import numbers
-from .choosing import Source, table_of
+from .choosing import STABLE, Source, table_of
 from .looks import beside_earlier, legend, result_colour, styled_curves
 from .style import axes, plain
 
@@ -38,9 +38,7 @@ def whole_groups(frame: pd.DataFrame) -> pd.DataFrame:
     """The rows of the distributions in which every run has a number."""
     names = [frame[name] for name in ("result", "curve") if name in frame] or [np.zeros(len(frame))]
     if (frame := frame[frame.value.notna().groupby(names, dropna=False).transform("all")]).empty:
-        raise ValueError(
-            "Some runs have no number here. Choose an entry that is visited, and a stepsize that is stable."
-        )
+        raise ValueError(f"Some runs have no number here: the entry is never visited, or they diverged. {STABLE}")
     return frame
 
 

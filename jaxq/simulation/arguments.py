@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.forks import require_unforked
+from ..common.messages import some
 from ..common.numbers import whole
 from ..core.exploration import MAX_TIME_LIMIT, as_behaviour
 from ..core.rule import Rule, require_in_range
@@ -108,6 +109,8 @@ def make_study(
     )
     require_rule_suits(study)
     require_playable(study)
+    if isinstance(problem, Log) and not np.any(q0):
+        require_no_haven(problem)
     if fault := study.stepsizes.first_fault(study.stepsizes.values(0, 1), 0, study.stepsizes_at_most_one):
         raise ValueError(fault.message)
     if isinstance(problem, MDP) and problem.gamma == 1:
@@ -163,6 +166,16 @@ def require_rule_suits(study: Study) -> None:
     if isinstance(mdp := study.problem, MDP) and study.rule.traits.behaviour is not None:
         behaviour = None if study.explores else behaviour_table(mdp, study.behaviour)
         require_own_behaviour(study.rule, behaviour, ~mdp.terminal)
+
+
+def require_no_haven(log: Log) -> None:
+    """A state that no row leaves keeps its q0. Among costs a default of 0 wins every maximum, and spreads."""
+    if log.available is None and log.reward.mean() < 0 and len(havens := log.states[log.successor_only]):
+        raise ValueError(
+            f"State {some(havens)} is seen only as a successor, so it would keep the value 0 and look like a haven "
+            "from the log's costs. If episodes end there, name it in terminal= as you read the log. If not, pass what "
+            "it is worth in q0=."
+        )
 
 
 def same_model(mdp: MDP, other: MDP | Log) -> bool:

@@ -122,7 +122,7 @@ def test_values_of_states_are_plotted(command, refusal):
         ("--rule missing:rule", "--rule could not import missing: ModuleNotFoundError"),
         ("--rule broken.py:rule", "broken.py at line 2: NameError"),
         ("--rule own.py:update", "its rules: rule, other"),
-        ("--rule own.py:branching", "failed at line 6: TracerBoolConversionError"),
+        ("--rule own.py:branching", "(own.py, line 6) needs a value in Python"),
         ("--rule own.py:undeclared", "'bonus' and 'gain'"),
         ("--rule own.py:rule --param tau=1", "no parameter tau. You can set bonus, gain"),
         ("--param tau=1", "In Python, declare it"),

@@ -67,3 +67,12 @@ def expected():
 def test_both_engines_keep_a_slice_of_a_slice_inside_the_first(engine):
     result = jaxq.simulate(MDP, 0.1, len(STARTS), 1, rule=RULE, record="last", engine=engine)
     np.testing.assert_array_equal(result.last.values.reshape(1, 10), expected())
+
+
+@pytest.mark.slow
+def test_so_does_the_pure_layer_under_jit():
+    with jax.enable_x64(True):
+        source = jaxq.sampler(MDP)
+        start = jaxq.init(source, rule=RULE)
+        end, _ = lax.scan(lambda state, _: jaxq.step(source, state, 0.1, RULE), start, length=len(STARTS))
+    np.testing.assert_array_equal(end.q, expected())

@@ -30,7 +30,7 @@ def test_a_state_that_no_row_leaves_is_no_haven():
 
 @pytest.mark.parametrize("method", ["plug_in", "bootstrap"])
 def test_nor_is_it_one_for_the_intervals_of_a_replay(method):
-    found = jaxq.confidence_interval(jaxq.replay(COSTS, 0.1, 0.9), method=method)
+    found = jaxq.confidence_interval(jaxq.replay(COSTS, 0.1, 0.9, q0=-1), method=method)
     assert not (found.estimate > -10 + 1e-9).any() and not found.reliable.any()
 
 

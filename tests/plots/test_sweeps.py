@@ -106,12 +106,17 @@ def with_and_without_a_diverged_run():
 
 @pytest.mark.filterwarnings("ignore::jaxq.theory.TheoryWarning")
 @pytest.mark.parametrize("name", sorted(set(OF_ONE) - {"intervals"}))
-def test_a_diverged_run_is_left_out_with_a_warning(name, with_and_without_a_diverged_run):
+def test_no_mean_or_distribution_is_drawn_of_the_runs_that_happened_to_survive(name, with_and_without_a_diverged_run):
     result, sound = with_and_without_a_diverged_run
     with pytest.warns(UserWarning, match="1 run diverged"):
-        found = drawn_numbers(draw(name, result))
-    others = drawn_numbers(draw(name, sound))
-    np.testing.assert_allclose(found[: len(others)], others, equal_nan=False)
+        if name == "partial_sum_paths":  # each path is a run of its own
+            others = drawn_numbers(draw(name, sound))
+            np.testing.assert_allclose(drawn_numbers(draw(name, result))[: len(others)], others, equal_nan=False)
+        elif name in ("error_curves", "bias_curve"):
+            assert getattr(numbers, name)(result).filter(["mean", "low", "high", "simulated"]).isna().values.all()
+        else:
+            with pytest.raises(ValueError, match=r"diverged.*rerun\(result, runs=\)"):
+                draw(name, result)
 
 
 def test_nan_in_an_entry_that_is_visited_does_not_lower_an_error():

@@ -68,6 +68,14 @@ def test_an_action_that_a_state_never_takes_is_not_maximised_over(engine):
     assert result.unseen.sum() == 2
 
 
+def test_a_state_that_no_row_leaves_is_no_haven():
+    rows = pd.DataFrame({"s": "a", "a": ["stay", "roam"] * 500, "r": -1, "sp": ["a", "a", "a", "lost"] * 250})
+    with pytest.raises(ValueError, match=r"lost is seen only as a successor.*terminal=.*q0="):
+        jaxq.replay(jaxq.read_log(rows), 0.5, 0.9)
+    np.testing.assert_allclose(jaxq.replay(jaxq.read_log(rows), 0.5, 0.9, q0=-10).last[0, 0, 0], -10)
+    assert (jaxq.replay(jaxq.read_log(rows, terminal="lost"), 0.5, 0.9).last[0, 0, 0] > -5).all()
+
+
 def test_a_short_run_is_replayed_with_all_the_actions_of_its_problem():
     result = jaxq.simulate(jaxq.envs.cliff_walking(), 0.5, 40)
     replayed = jaxq.replay(jaxq.trajectory(result), 0.5, 1.0).last

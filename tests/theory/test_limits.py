@@ -98,11 +98,13 @@ def test_labelled_features_are_matched_by_label():
 
 
 @pytest.mark.parametrize("function", AT_THE_FIXED_POINT)
-def test_ties_warn_and_name_the_states(function):
-    with pytest.warns(theory.TheoryWarning, match="tie at state 6,.*frozen") as caught:
-        result = function(jaxq.envs.frozen_lake(gamma=0.9))
-    assert caught[0].filename == __file__
-    assert np.isfinite(result).sum() >= 44  # the pairs that can be visited
+def test_ties_are_named_unless_they_are_frozen_or_do_not_matter(function):
+    lake, frozen = jaxq.envs.frozen_lake(gamma=0.9), {}
+    if function not in (theory.noise_covariance, theory.poisson_solution):
+        frozen = {"ties": "frozen"}
+        with pytest.raises(ValueError, match=r"tie at state 6,.*frozen"):
+            function(lake)
+    assert np.isfinite(function(lake, **frozen)).sum() >= 44  # the pairs that can be visited
 
 
 @pytest.mark.parametrize("function", AT_THE_FIXED_POINT)
@@ -153,5 +155,5 @@ def test_a_bad_stepsize_is_refused(alpha):
 def test_a_fixed_point_that_repels_has_no_limit_law(function):
     # Without rewards θ* = 0. The greedy action has the larger feature and is seldom taken, so A is negative.
     mdp, features = build([(0, 0, 1, 0, 0, False), (0, 1, 1, 0, 0, False)]), np.array([[[2.0], [1.0]]])
-    with pytest.warns(theory.TheoryWarning, match="tie"), pytest.raises(ValueError, match="not stable"):
+    with pytest.raises(ValueError, match="not stable"):
         function(mdp, behaviour=[0.1, 0.9], features=features)

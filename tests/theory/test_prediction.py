@@ -48,8 +48,8 @@ def test_it_says_when_it_is_out_of_its_depth(monkeypatch):
     with pytest.raises(ValueError, match="too large"):
         theory.predict_bias(envs.random_mdp(300, 4), 0.1)
     monkeypatch.setattr(theory.prediction, "MOST_SWEEPS", 2)
-    with pytest.warns(theory.TheoryWarning, match="did not converge"):
-        assert theory.predict_bias(envs.gridworld_1x3(), 0.1).isnull().all()
+    with pytest.raises(ValueError, match="did not converge"):
+        theory.predict_bias(envs.gridworld_1x3(), 0.1)
 
 
 @pytest.mark.slow
