@@ -15,6 +15,7 @@ from ..problems.outcomes import start_distribution
 
 LONG_EPISODE = 1 / 20  # as a share of the log; longer ones would leave too few clusters
 PIECE = 1 / 400  # the share of the log in each piece of a long episode
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # an odd multiplier that mixes bits well
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -173,8 +174,10 @@ def numbered_by_content(log: Log) -> Integers:
 
 def digests(places: Integers, *columns: NDArray) -> NDArray[np.uint64]:
     """For each place, a hash of its rows that ignores their order."""
-    totals = np.zeros(places.max() + 1, np.uint64)
-    np.add.at(totals, places, pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).values)
+    totals, rows = np.zeros(places.max() + 1, np.uint64), np.ones(len(places), np.uint64)
+    for column in columns:
+        rows = rows * GOLDEN + column.astype(np.uint64)
+    np.add.at(totals, places, pd.util.hash_array(rows))
     return totals
 
 

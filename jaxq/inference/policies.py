@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..common.messages import counted, some
+from ..io.labels import plain_spelling
 from ..problems import checks
 from ..problems.log import Log
 from .clustered import Floats, Integers, shares
@@ -44,6 +45,8 @@ def policy_for(log: Log, given: Any) -> Policy:
             f"{some(log.states)}. Use the log's labels."
         )
     numbers, foreign = numbers[state >= 0], table.index[(state < 0) & numbers.any(1)]
+    refuse_misspelt(foreign, log.states, "state")
+    refuse_misspelt(table.columns[(action < 0) & numbers.any(0)], log.actions, "action")
     new = (action < 0) & numbers.any(0)
     action[new] = len(log.actions) + np.arange(new.sum())
     actions = pd.Index([*log.actions, *table.columns[new]], dtype=object, tupleize_cols=False)
@@ -63,6 +66,14 @@ def policy_for(log: Log, given: Any) -> Policy:
     if len(foreign):
         notes.append(f"The log never shows {counted(len(foreign), 'state')} of the policy: {some(foreign)}.")
     return Policy(probabilities, actions, tuple(notes))
+
+
+def refuse_misspelt(unknown: pd.Index, labels: pd.Index, kind: str) -> None:
+    """The logged behaviour would take the place of what the policy says for a label that the log spells otherwise."""
+    spellings = {plain_spelling(str(label)): label for label in labels} if len(unknown) else {}
+    for label in unknown:
+        if len(plain := plain_spelling(str(label))) > 1 and plain in spellings:
+            raise ValueError(f"policy has the {kind} {label!r}, and the log has {spellings[plain]!r}. Write it so.")
 
 
 def places(wanted: pd.Index, labels: pd.Index) -> Integers:

@@ -16,6 +16,7 @@ TRUE = {"1", "1.0", "1,0", "true", "t", "yes", "y", "wahr", "vrai", "verdadero"}
 FALSE = {"0", "0.0", "0,0", "false", "f", "no", "n", "falsch", "faux", "falso"}
 # How R, pandas, Excel, databases, SAS and people write a missing value.
 MISSING = {"na", "n/a", "n.a.", "nan", "<na>", "#n/a", "#nv", "null", "\\n", "none", ".", "?", "-"}
+MISSING_ACTION = MISSING - {"none", "-"}  # doing nothing is an action
 
 
 def cleaned(cell: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -16,6 +16,8 @@ from .tables import Table
 
 WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,18}))(?:[.,]0+)?")
 NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?")
+# A terminal's colour codes, control characters, soft hyphens, and marks of no width.
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b-\u200f\u2060\ufeff]")
 NEVER_LABELS = {"nan", "NaN", "<NA>", "#N/A"}  # only a program writes these
 FILL_IN = "That is a missing value. Fill it in, or remove the row."
 
@@ -101,7 +103,8 @@ def labelled(table: Table, roles: Sequence[str], decimal: str, more: Sequence[An
 def shared_labels(table: Table, parts: Sequence[str], decimal: str, more: Sequence[Any]) -> Labelled:
     found = [cells.distinct(table, part) for part in parts]
     written = dict.fromkeys(value for values in (*(values for _, values in found), more) for value in values)
-    label_of = as_labels(present(written), decimal)
+    filled_in = [value for value in written if value != ""]
+    label_of = as_labels(filled_in if table.has_own_labels else present(filled_in, parts[0]), decimal)
     ordered = sorted(set(label_of.values()))
     if ordered and isinstance(ordered[0], str) and (groups := lookalikes(table, parts[0], ordered)):
         uses: Counter[str] = Counter()
@@ -120,10 +123,10 @@ def shared_labels(table: Table, parts: Sequence[str], decimal: str, more: Sequen
     return Labelled(pd.Index(ordered, dtype=object).infer_objects(), columns, positions)
 
 
-def present(values: Iterable[Any]) -> list[Any]:
+def present(values: list[Any], role: str) -> list[Any]:
     """The values that are not missing. NA can be a name among words, but among numbers it is a gap."""
-    values = [value for value in values if value != ""]
-    others = [value for value in values if not (isinstance(value, str) and value.casefold() in cells.MISSING)]
+    marks = cells.MISSING_ACTION if role.startswith("action") else cells.MISSING
+    others = [value for value in values if not (isinstance(value, str) and value.casefold() in marks)]
     if len(others) < len(values) and 2 * sum(bool(NUMBER.fullmatch(str(value))) for value in others) > len(others):
         return others
     return [value for value in values if value not in NEVER_LABELS]
@@ -131,7 +134,7 @@ def present(values: Iterable[Any]) -> list[Any]:
 
 def lookalikes(table: Table, role: str, labels: list[str]) -> list[list[str]]:
     """The groups of labels to merge, as they differ only in case, spaces or a full stop. Single letters often do."""
-    if table.lookalikes == "keep":
+    if table.lookalikes == "keep" or (table.lookalikes is None and table.has_own_labels):
         return []
     spellings = defaultdict(list)
     for label in labels:
@@ -146,7 +149,8 @@ def lookalikes(table: Table, role: str, labels: list[str]) -> list[list[str]]:
 
 
 def plain_spelling(label: str) -> str:
-    return " ".join(normalize("NFKC", label).casefold().split()).rstrip(".")
+    """A label without case, extra spaces, a last full stop, or what does not show."""
+    return " ".join(INVISIBLE.sub("", normalize("NFKC", label)).casefold().split()).rstrip(".")
 
 
 def as_labels(values: list[Any], decimal: str) -> dict[Any, Any]:

@@ -16,7 +16,6 @@ from .times import times
 
 LONG_STEP, USUAL_STEP = 1.5, 0.15  # beside the median; months differ in length by a tenth
 MATERIAL = 0.5  # in standard errors
-WORDS = {"none", ".", "?", "-"}  # an action can be named so
 
 Floats = NDArray[np.float64]
 
@@ -73,7 +72,7 @@ def in_order(table: Table, decimal: str) -> tuple[Table, Flags, NDArray]:
 def actions(table: Table, decimal: str, may_be_missing: Flags) -> labels.Codes:
     """A number for each row's action, or -1 for none. NA is none, unless a row that must have an action holds it."""
     names, (action,), _ = labels.labelled(table, ["action"], decimal)
-    marks = [place for place, name in enumerate(names) if str(name).casefold() in cells.MISSING - WORDS]
+    marks = [place for place, name in enumerate(names) if str(name).casefold() in cells.MISSING_ACTION]
     return np.where(np.isin(action, np.setdiff1d(marks, action[~may_be_missing]) if marks else []), -1, action)
 
 

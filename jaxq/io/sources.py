@@ -85,8 +85,7 @@ def read_table(source: Source, roles: Roles, *, encoding: str, decimal: str | No
             table = from_file(checked_file(source), roles, encoding=encoding, decimal=decimal)
     else:
         raise TypeError(f"Give a file's path or a pandas DataFrame, not {type(source).__name__}.")
-    # The labels of a saved log are as they were meant. Only in a CSV file is its layout proof enough of that.
-    return replace(table, lookalikes=lookalikes or ("keep" if table.saved and table.separator else None))
+    return replace(table, lookalikes=lookalikes)
 
 
 def warn_of_unused_columns(table: Table, roles: Roles) -> None:

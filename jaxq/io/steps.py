@@ -86,16 +86,24 @@ def episodes(table: Table) -> NDArray[np.intp]:
 
 def units_of(table: Table, steps: Steps, decimal: str) -> labels.Codes | None:
     """Each row's unit. Where no column has that role and episodes take turns in the rows, each is a unit."""
-    unit = table.optional("unit", lambda table, role: labels.filled(table, role, decimal).columns[0])
-    if unit is not None and "unit" in table.guessed and (reason := why_no_unit(table, steps, unit)):
-        table.give_up("unit", reason)
-        unit = None
+    unit = table.optional("unit", partial(named_units, steps=steps, decimal=decimal))
     if unit is None and "episode" in table.cells:
         rows, following = neighbours(episode := episodes(table))
         apart = following - rows > 1
         resumed = steps.chained(rows[apart], following[apart])
         if len(resumed) and resumed.mean() >= CHAINED:
             return episode
+    return unit
+
+
+def named_units(table: Table, role: str, steps: Steps, decimal: str) -> labels.Codes | None:
+    if role in table.guessed and labels.is_missing(table, role).all():
+        table.give_up(role, "it is empty.")
+        return None
+    (unit,) = labels.filled(table, role, decimal).columns
+    if role in table.guessed and (reason := why_no_unit(table, steps, unit)):
+        table.give_up(role, reason)
+        return None
     return unit
 
 

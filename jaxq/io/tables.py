@@ -48,6 +48,11 @@ class Table:
     saved: bool = False
     lookalikes: str | None = None
 
+    @property
+    def has_own_labels(self) -> bool:
+        """Whether `Log.save` wrote the labels, so that they are as meant. Only a CSV file's layout proves that."""
+        return self.saved and self.separator is not None
+
     def parts(self, role: str) -> list[str]:
         """The columns that play this role together."""
         return [part for part in self.cells if part.split()[0] == role]

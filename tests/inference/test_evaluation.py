@@ -135,6 +135,12 @@ def test_a_state_left_out_is_as_logged_and_is_named():
     assert "acts as logged: 1, 2, 3." in repr(found) and "1 state of the policy: 9." in repr(found)
 
 
+@pytest.mark.parametrize("policy", [{"lead": "mail", "Old": "call"}, {"old": "Call"}])
+def test_the_logged_behaviour_does_not_stand_in_for_a_slip_in_spelling(policy):
+    with pytest.raises(ValueError, match=r"policy has the \w+ '(Old|Call)', and the log has '(old|call)'"):
+        jaxq.evaluate(table(*SALES, ("old", "call", 1, "end", 1, 10)), policy, 1)
+
+
 def test_it_says_when_the_policy_leaves_the_data():
     found = jaxq.evaluate(table(*SALES), {"lead": {"call": 0.7, "visit": 0.3}}, 1)
     assert (found.reliable, found.reason, found.outside) == (False, "the policy leaves the data", pytest.approx(0.3))

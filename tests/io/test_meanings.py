@@ -45,6 +45,18 @@ def test_a_missing_value_is_refused_in_any_role_and_in_a_model(role):
         jaxq.read_log(rows) if role == "unit" else read_model(rows.assign(p=1))
 
 
+def test_doing_nothing_is_an_action_among_numbers_and_a_saved_log_keeps_any_label(tmp_path):
+    assert jaxq.read_log(ROWS.assign(a=["5", "none", "10"])).actions.tolist() == ["10", "5", "none"]
+    jaxq.Log([0, 1], [0, 0], [1, 1], [1, 0], [0, 0], [0, 0], ["1", "NA"], ["go"]).save(tmp_path / "log.csv")
+    assert jaxq.read_log(tmp_path / "log.csv").states.tolist() == ["1", "NA"]
+
+
+@pytest.mark.parametrize("twin", ["ann\0", "\x1b[31mann\x1b[0m"])
+def test_what_does_not_show_makes_no_second_unit(twin):
+    with pytest.raises(ValueError, match="look alike"):
+        jaxq.read_log(ROWS.assign(unit=["ann", twin, "bo"]))
+
+
 def test_r_tells_a_missing_value_from_a_name_by_its_quotes(tmp_path):
     (path := tmp_path / "rows.csv").write_text('"s","a","r","sp"\n"EU","go,NA,on",1,"NA"\n"NA","go",1,"EU"\n')
     log = jaxq.read_log(path)
@@ -54,7 +66,7 @@ def test_r_tells_a_missing_value_from_a_name_by_its_quotes(tmp_path):
         jaxq.read_log(path)
 
 
-@pytest.mark.parametrize("twin", ["Loyal", "loyal.", "ｌoyal"])
+@pytest.mark.parametrize("twin", ["Loyal", "loyal.", "ｌoyal", "loy\u200bal"])
 def test_labels_that_look_alike_are_merged_or_kept_as_the_user_says(twin, source):
     rows = source(ROWS.assign(s=["loyal", "loyal", "new"], sp=[twin, "new", "loyal"]))
     with pytest.raises(ValueError, match=r'look alike.*lookalikes="merge".*lookalikes="keep"') as refusal:

@@ -31,6 +31,7 @@ def test_other_names_for_an_ending(name):
         ({"cost": 1}, "not used: 'cost'"),
         ({"ended": ["May", "June"]}, "'ended' is not used as the done.*'May'"),
         ({"weight": ["heavy", None]}, "'weight' is not used as the weight.*no numbers"),
+        ({"unit": None}, "'unit' is not used as the unit: it is empty"),
         ({"unit": "kg"}, "'unit' is not used as the unit"),
         ({"": ["note", None], "done": 0}, "not used: 'number 5'"),
     ],
