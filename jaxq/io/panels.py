@@ -43,7 +43,7 @@ def moves(table: Table, decimal: str, *, terminal: Any, gaps: str | None) -> tup
 
     is_move = leads_on | terminated
     unfinished = ~is_move & ~arrival & ~last_seen
-    is_move &= ~one_sided(table, pair, terminated & ~leads_on, unfinished, is_move, is_last=time == time.max())
+    is_move &= ~one_sided(table, pair, terminated & ~leads_on, unfinished, is_move, at_the_end(time, followed))
     if not is_move.any():
         raise ValueError(f"{table.name} has no row that makes a move: each is its unit's last, and not terminated.")
     reward = rewards(table, decimal, is_move, arrived=arrival & np.roll(leads_on, 1), idle=arrival | last_seen)
@@ -118,6 +118,14 @@ def refuse_restarts(table: Table, pair: NDArray[np.intp], next_state: labels.Cod
         "The next row of its unit seems to start a new episode, so it is not where this one led. Add a column named "
         "episode that numbers them.",
     )
+
+
+def at_the_end(time: NDArray, followed: Flags) -> Flags:
+    """The rows that none could follow: those of the last time, and the last of the longest series."""
+    lasts = np.flatnonzero(~followed)
+    lengths, is_last = np.diff(lasts, prepend=-1), time == time.max()
+    is_last[lasts[lengths == lengths.max()]] = True
+    return is_last
 
 
 def one_sided(

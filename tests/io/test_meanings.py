@@ -51,7 +51,7 @@ def test_doing_nothing_is_an_action_among_numbers_and_a_saved_log_keeps_any_labe
     assert jaxq.read_log(tmp_path / "log.csv").states.tolist() == ["1", "NA"]
 
 
-@pytest.mark.parametrize("twin", ["ann\0", "\x1b[31mann\x1b[0m"])
+@pytest.mark.parametrize("twin", ["ann\x7f", "\x1b[31mann\x1b[0m"])
 def test_what_does_not_show_makes_no_second_unit(twin):
     with pytest.raises(ValueError, match="look alike"):
         jaxq.read_log(ROWS.assign(unit=["ann", twin, "bo"]))

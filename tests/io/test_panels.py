@@ -92,9 +92,11 @@ def test_a_skipped_time_is_no_move_unless_the_user_says_so():
     assert jaxq.read_log(rows.assign(truncated=rows.t == 3), panel=True).state.tolist() == [0, 1, 3]
 
 
-def test_the_last_time_of_a_panel_does_not_make_endings_look_frequent():
-    """Half of the customers leave each month, and each month pays 1. The panel stops after two."""
+@pytest.mark.parametrize("cohorts", [1, 7])
+def test_the_last_time_of_a_panel_does_not_make_endings_look_frequent(cohorts):
+    """Half of the customers leave each month, and each month pays 1. Each is followed for two."""
     rows = [(unit, 1, unit % 2) for unit in range(400)] + [(unit, 2, unit % 4 // 2) for unit in range(0, 400, 2)]
     rows = pd.DataFrame(rows, columns=["unit", "t", "done"]).assign(s="customer", a="wait", r=1)
+    rows["t"] += rows.unit % cohorts
     with pytest.warns(UserWarning, match="100 such rows give no move"):
         assert values(jaxq.read_log(rows, panel=True), 1).item() == pytest.approx(2)
