@@ -9,6 +9,7 @@ import xarray as xr
 from jax.flatten_util import ravel_pytree
 from numpy.typing import ArrayLike
 
+from ..common.digests import digest
 from ..common.jax_settings import in_float64
 from ..core.rule import TABLE, Rule, estimate_of
 from ..core.suitability import require_features_fit, require_own_behaviour
@@ -57,6 +58,7 @@ class MeanUpdate:
             )
         draw = exact_draw(self.update, self.params, rule.name)
         self.cases = Cases(chain, extras, NODES[0] if chain.reward_sd.any() else 1, draw)
+        self.last_jacobian: dict[tuple[str, int], Floats] = {}
         self.require_affordable()
 
     def require_affordable(self) -> None:
@@ -100,8 +102,10 @@ class MeanUpdate:
         return np.sum(parts, axis=0)
 
     def jacobian(self, state: Floats, basis: Floats) -> Floats:
-        """E F′·basis."""
-        return self.averaged(direction.mean_slopes, state, basis).T
+        """E F′·basis. It costs the most, and a search and its checks ask for the same one, so the last is kept."""
+        if (asked := (digest(state, basis), self.cases.nodes)) not in self.last_jacobian:
+            self.last_jacobian = {asked: self.averaged(direction.mean_slopes, state, basis).T}
+        return self.last_jacobian[asked]
 
     def curvature(self, state: Floats, root: Floats) -> Floats:
         """E F″ : V, where V = root·rootᵀ."""
@@ -184,7 +188,8 @@ class MeanUpdate:
             values, vectors = np.linalg.eigh(gram[np.ix_(moving, moving)] / size / size[:, None])
             spanning = vectors[:, values > 1e-12 * values.max(initial=0)] * size[:, None]
             ranks.append(spanning.shape[1])
-            if len(ranks) >= IDLE_PROBES and ranks[-1] <= ranks[-IDLE_PROBES]:
+            is_idle = len(ranks) >= IDLE_PROBES and ranks[-1] <= ranks[-IDLE_PROBES]
+            if is_idle or ranks[-1] == np.isfinite(self.start).sum():
                 break
         if not len(moving):
             raise ValueError(f"The update of {self.rule.name} never changes its state, so it has no theory.")

@@ -53,7 +53,7 @@ def by_newton(field: Field, point: Floats) -> Floats | None:
 
 @np.errstate(all="ignore")
 def by_flow(field: Field, start: Floats) -> Floats | None:
-    """Nearly where dθ/dt = field(θ) comes to rest, or None if it does not.
+    """Where dθ/dt = field(θ) comes to rest, or has got to after a very long time. None if it runs away or circles.
 
     A learner with a small stepsize follows that path. Newton's method can leap to another root.
     """
@@ -70,9 +70,8 @@ def by_flow(field: Field, start: Floats) -> Floats | None:
     for _ in range(FLOW_STEPS):
         if not np.isfinite(latest[0]).all() or flow.step() is not None or not np.abs(flow.y).max() <= farthest:
             return None
-        if field.vanishes(flow.y, latest[0], NEARLY_STILL):
-            return flow.y
         rates = np.abs(latest[0]).sum(1)
-        if flow.t * rates[rates > 0].min(initial=np.inf) > LONGEST_FLOW and rates.any():
-            return None
+        is_late = rates.any() and flow.t * rates[rates > 0].min() > LONGEST_FLOW
+        if is_late or field.vanishes(flow.y, latest[0], NEARLY_STILL):
+            return flow.y
     return None
