@@ -26,7 +26,7 @@ from .fingerprints import StandIn
 from .limit import limit_to_store
 from .run_numbers import as_array, listed_runs
 from .study import Starts, Study
-from .work import Arrays
+from .work import Arrays, sharing
 
 SETTINGS = ("gamma", "steps", "seed", "burn_in", "sampling", "at", "record", "reduce", "dtype", "defaulted", "params")
 OPTIONS = ("time_limit", "episodes", "diverged_above", "large_stepsizes", "by_unit")  # stored only where they are set
@@ -165,8 +165,8 @@ def read(path: str | os.PathLike[str]) -> Contents:
         settings = version_1.upgraded_settings(file.settings, arrays, problem) if file.version == 1 else file.settings
         study, work = study_from(settings, arrays, problem), arrays_of(file.groups["work"])
         if "position" in work:
-            work = {name: shown.copy() for name, shown in snapshots(root, study).items()} | work
-        data = root.drop_attrs().drop_encoding()
+            work = sharing(work, snapshots(root, study))
+        data = xr.Dataset({name: (held.dims, held.values) for name, held in root.variables.items()})  # no copy
         data = data.assign_coords({"stepsize": study.stepsizes.labels} | study.coords)
         if dims := settings.get("limit_dims"):
             labels = {
@@ -241,10 +241,14 @@ def rule_from(settings: dict[str, Any], arrays: Arrays, *, problem: MDP | Log, s
 
 
 def problem_from(file: ResultFile) -> MDP | Log:
-    group, described = file.groups["mdp" if "mdp" in file.groups else "log"], file.settings["problem"]
+    is_log = "log" in file.groups
+    group, described = file.groups.pop("log" if is_log else "mdp"), file.settings["problem"]
     held: dict[str, Any] = arrays_of(group)
     held |= {"states": group.states.values, "actions": group.actions.values, "name": described["name"]}
-    if "log" in file.groups:
+    if is_log:
+        del group
+        for name in (*COLUMNS.values(), "next_state"):  # a Log copies its columns, so they wait in the least room
+            held[name] = pd.to_numeric(held[name], downcast="unsigned")
         return Log(**{name: held.pop(stored) for name, stored in COLUMNS.items()}, **held)
     held |= {name: described[name] and tuple(described[name]) for name in ("grid", "directions")}
     return MDP(**held, gamma=file.settings["gamma"])
