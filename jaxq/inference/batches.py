@@ -35,8 +35,8 @@ def batch_means(result: Result, method: str) -> tuple[Floats, Floats]:
     edges = np.array([result.burn_in + (result.steps - result.burn_in) * i // count for i in range(count + 1)])
 
     def means(chosen: Stepsizes | list[float]) -> Floats:
-        options = {"at": edges, "record": "partial_sum", "test_function": None, "progress": False}
-        sums = rerun(result, stepsizes=chosen, **options).partial_sum_at  # type: ignore[arg-type]
+        options = {"at": edges, "burn_in": result.burn_in, "record": "tail_sum", "test_function": None}
+        sums = rerun(result, stepsizes=chosen, progress=False, **options).tail_sum_at  # type: ignore[arg-type]
         flat = sums.values.reshape(*sums.shape[: sums.get_axis_num("step") + 1], -1)
         return np.diff(flat.swapaxes(-2, -1)) / np.diff(edges)
 

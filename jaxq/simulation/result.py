@@ -38,9 +38,10 @@ class Result:
         last: q[steps].
         tail_average: The mean of q[burn_in] … q[steps − 1].
         partial_sum: The sum of q[0] … q[steps − 1].
+        tail_sum: The sum of q[burn_in] … q[steps − 1].
         test_sum: The sum of the test function over the same iterates, along (run, stepsize).
-        last_at, tail_average_at, partial_sum_at, test_sum_at: The same at each step k of `at`, along one more
-            dimension, "step". The tail average at k is the mean of q[k // 2] … q[k − 1].
+        last_at, tail_average_at, partial_sum_at, tail_sum_at, test_sum_at: The same at each step k of `at`, along one
+            more dimension, "step". The tail average at k is the mean of q[k // 2] … q[k − 1].
         episode_return, episode_length: Of each of the first `episodes`, along (run, stepsize, episode). The return is
             not discounted. An episode that has not ended holds NaN.
         <name>, <name>_at: Each function of your own in `record`.
@@ -50,8 +51,8 @@ class Result:
         engine: "scan" or "fused".
         device: What it ran on, such as "cpu" or the name of a GPU.
 
-    Entries that cannot be visited hold NaN. With `reduce=True`, "statistic" (mean, std) takes the place of "run".
-    Each swept parameter is one more dimension, after "stepsize".
+    Entries that cannot be visited hold NaN. With `reduce=True`, "statistic" (mean, std) takes the place of "run",
+    and holds NaN wherever any run does. Each swept parameter is one more dimension, after "stepsize".
 
     >>> import jaxq
     >>> jaxq.simulate(jaxq.envs.gridworld_1x3(), [0.1, 0.2], steps=1000, runs=8, engine="scan")

@@ -57,14 +57,14 @@ def simulate(
         progress: Whether to show a bar. By default, in terminals and notebooks once a second has passed.
         rule: One of `jaxq.rules`, or your own `jaxq.Rule`. Tabular Q-learning by default.
         at: Steps at which to record as well.
-        record: Any of "last", "tail_average", "partial_sum" and "visits", and {name: function} for JAX functions of
-            the rule's state. Give {name: (dims, function)} to label the axes of what one returns.
+        record: Any of "last", "tail_average", "partial_sum", "tail_sum" and "visits", and {name: function} for JAX
+            functions of the rule's state. Give {name: (dims, function)} to label the axes of what one returns.
         test_function: A φ to sum over the iterates: "sup_error" for ‖q − target‖∞, or a JAX function from the
             estimate to a number.
         target: What "sup_error" measures from. By default, what the rule converges to, as `jaxq.limit` finds it.
         reduce: Keep only the mean and the standard deviation over runs, in memory that does not grow with them.
         checkpoint: A file to save to every few seconds. The same call again carries on from it.
-        dtype: "float32" holds the iterate in single precision where that is faster. Sums stay in float64.
+        dtype: "float32" holds the iterate in single precision where that is faster and safe. Sums stay in float64.
         sampling: "trajectory", or "synchronous" for a tabular rule. Then at each step every entry of the table gets an
             outcome of its own, all updates are found from the same table, and their changes are added.
         params: {name: a value, or a list to sweep} for parameters of the rule or the behaviour. Every combination runs

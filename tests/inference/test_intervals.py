@@ -6,7 +6,7 @@ import xarray as xr
 import jaxq
 from jaxq import envs
 from jaxq.inference import tables
-from jaxq.inference.batches import centre_and_half_width, scaling_multiplier
+from jaxq.inference.batches import batch_means, centre_and_half_width, scaling_multiplier
 from jaxq.inference.intervals import ESTIMATORS
 from tests.support import awkward_mdp, one_state
 
@@ -166,3 +166,9 @@ def test_a_log_past_the_limit_gets_estimates_and_a_note(monkeypatch):
     assert found.estimate.notnull().all()
     assert found.lower.isnull().all()
     assert "left out" in repr(found)
+
+
+def test_batch_means_keep_no_trace_of_a_far_start():
+    far, near = (jaxq.simulate(one_state(), 0.5, 8000, q0=q0) for q0 in (1e20, 0))
+    for result in (far, near):
+        np.testing.assert_allclose(batch_means(result, "batch_means")[0], 10, rtol=1e-12)

@@ -111,7 +111,7 @@ def test_the_histogram_has_the_scale_of_the_limit_law(rule, where):
 def test_averages_partial_sums_and_test_sums_are_scaled_by_the_root_of_the_steps():
     result = jaxq.simulate(LINE, 0.1, 400, 3, **RECORDS | {"at": [100, 400]})
     np.testing.assert_allclose(numbers.sum_density(result).value, result.test_sum[:, 0] / 20)
-    longer = jaxq.extend(result, 1100)
+    longer = jaxq.extend(result, 1100, burn_in=200)
     errors = longer.tail_average[:, 0, 0, 0] - OPTIMAL[0, 0]
     np.testing.assert_allclose(numbers.average_histogram(longer).value, 30 * errors)
     paths = numbers.partial_sum_paths(result).query("time == 0.25")
