@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -36,22 +37,29 @@ def execute(study: Study, name: str, *, progress: bool | None, checkpoint: Place
     warn_of_unreached(study)
     parts, host = hosts.shares(study), jax.process_index()
     own = f"{checkpoint}.{host}" if checkpoint and jax.process_count() > 1 else checkpoint
-    with in_float64():
-        if len(parts) == 1 or (work is not None and study.reduce):
-            work, engine = finish(study, name, work or Work(), progress=progress, path=own)
-        else:
-            hosts.connect()
-            rows = parts[host]
-            share = Work(work.rows(rows), work.reached[rows]) if work and rows.start < work.begun else Work()
-            own_runs = replace(study, runs=study.runs[rows])
-            work, engine = finish(own_runs, name, share, progress=not host and progress, path=own)
-            work = hosts.gathered(work, parts)
-    result = make_result(study, work, engine)
-    warn_of_divergence(result)
-    return result
+    is_shared = len(parts) > 1 and not (work is not None and study.reduce)
+    own_runs = study
+    if is_shared:
+        hosts.connect()
+        rows = parts[host]
+        work = Work(work.rows(rows), work.reached[rows]) if work and rows.start < work.begun else None
+        own_runs, progress = replace(study, runs=study.runs[rows]), not host and progress
+
+    def complete(begun: Work) -> Result:
+        with in_float64():
+            done, engine = finish(own_runs, name, begun, progress=progress, path=own, again=complete)
+            done = hosts.gathered(done, parts) if is_shared else done
+        result = make_result(study, done, engine)
+        warn_of_divergence(result)
+        return result
+
+    return complete(work or Work())
 
 
-def finish(study: Study, name: str, work: Work, *, progress: bool | None, path: Place) -> tuple[Work, Engine]:
+def finish(
+    study: Study, name: str, work: Work, *, progress: bool | None, path: Place, again: Callable[[Work], Result]
+) -> tuple[Work, Engine]:
+    """`again` is what an interrupted call resumes with."""
     if name == "auto" and stored_engine(path) == "scan":  # carry on as it began, so as to end on the same bits
         name = "scan"
     engine = choose_engine(study.task(), name)
@@ -78,16 +86,12 @@ def finish(study: Study, name: str, work: Work, *, progress: bool | None, path: 
     if driver.fault and not stop.is_set():
         raise UnusableStepsize(f"{driver.fault.message} This exception's .result is the work up to there.", so_far())
 
-    def resume() -> Result:
-        with in_float64():
-            return make_result(study, *finish(study, name, work.copy(), progress=progress, path=path))
-
     done = (work.folded + work.reached.sum(dtype=float) / study.steps) / len(study.runs)
-    again = f" The same call carries on from {path}." if path else ""
+    remedy = f" The same call carries on from {path}." if path else ""
     raise Interrupted(
-        f"Stopped at {done:.1%}. This exception's .result is the work so far, and its .resume() finishes it.{again}",
+        f"Stopped at {done:.1%}. This exception's .result is the work so far, and its .resume() finishes it.{remedy}",
         so_far,
-        resume,
+        lambda: again(work.copy()),
     )
 
 
@@ -120,10 +124,14 @@ def warn_of_unreached(study: Study) -> None:
 def warn_of_divergence(result: Result) -> None:
     if lost := diverged_columns(result):
         study = study_of(result, "diverged")
+        effect = (
+            "result.diverged gives their share, and the means there hold NaN."
+            if study.reduce
+            else "result.diverged marks them and their tables hold NaN; the others stand."
+        )
         warnings.warn(
-            f"Some runs diverged at stepsize {some(lost)}. result.diverged marks them and their tables hold NaN; the "
-            f"others stand. {why_nan(study) or 'Try a smaller stepsize.'}"
+            f"Some runs diverged at stepsize {some(lost)}. {effect} {why_nan(study) or 'Try a smaller stepsize.'}"
             + " A run also counts as diverged once its behaviour gives probabilities that are not valid."
             * study.explores,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -75,6 +75,13 @@ def terminated(*arguments):
 
 Driver.run = late
 print("bits", jaxq.simulate(mdp, 0.1, 200, 5).last.values.tobytes().hex())
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Driver.run = lambda *arguments: signal.raise_signal(signal.SIGINT) or run(*arguments)
+try:
+    jaxq.simulate(mdp, 0.1, 200, 5)
+except jaxq.Interrupted as stop:
+    Driver.run = run
+    print("bits", stop.resume().last.values.tobytes().hex())
 Driver.run = terminated
 try:
     jaxq.simulate(mdp, 0.1, 200, 5, checkpoint=sys.argv[3])
@@ -88,6 +95,6 @@ def test_unequal_hosts_connect_before_the_work_and_each_saves_on_sigterm(tmp_pat
     """Making a connection gives up on a host that is 30 s late, so none may be left until the end."""
     expected = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 200, 5).last.values.tobytes().hex()
     for host, (status, out, errors) in enumerate(on_two_hosts(UNEQUAL_HOSTS, tmp_path / "c")):
-        assert (status, bits(out)) == (143, [f"bits {expected}"]), errors
+        assert (status, bits(out)) == (143, [f"bits {expected}"] * 2), errors
         assert "connections made after the work began: 0" in out
         assert np.load(tmp_path / f"c.{host}")["reached"].min() > 0
