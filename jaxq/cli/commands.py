@@ -22,9 +22,11 @@ from .inputs import (
     Encoding,
     Engine,
     Gamma,
+    Gaps,
     Json,
     LogFile,
     LogGamma,
+    Lookalikes,
     Output,
     Panel,
     Problem,
@@ -48,11 +50,19 @@ def solve(
     action_axis: ActionAxis = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Print the optimal values and policy."""
     mdp = inputs.problem(
-        problem, gamma, columns=columns, terminal=terminal, action_axis=action_axis, decimal=decimal, encoding=encoding
+        problem,
+        gamma,
+        columns=columns,
+        terminal=terminal,
+        action_axis=action_axis,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     exact = jaxq.solve(mdp)
     if as_json:
@@ -74,22 +84,39 @@ def describe(
     terminal: Terminal = None,
     panel: Panel = False,
     autoreset: Autoreset = None,
+    gaps: Gaps = None,
     action_axis: ActionAxis = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Say whether the papers' assumptions hold, with ρ, the mixing time, gaps and ties."""
     if log:
         summary = inputs.log(
-            problem, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+            problem,
+            columns,
+            terminal=terminal,
+            panel=panel,
+            autoreset=autoreset,
+            gaps=gaps,
+            decimal=decimal,
+            encoding=encoding,
+            lookalikes=lookalikes,
         ).describe()
         inputs.warn_unused("describing a log", gamma=gamma, action_axis=action_axis)
         return outputs.print_json(summary.to_dict()) if as_json else print(summary)
-    if panel or autoreset is not None:
-        raise ValueError("--panel and --autoreset are for logs. Add --log.")
+    if panel or gaps or autoreset is not None:
+        raise ValueError("--panel, --gaps and --autoreset are for logs. Add --log.")
     mdp = inputs.problem(
-        problem, gamma, columns=columns, terminal=terminal, action_axis=action_axis, decimal=decimal, encoding=encoding
+        problem,
+        gamma,
+        columns=columns,
+        terminal=terminal,
+        action_axis=action_axis,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     found = jaxq.theory.assumptions(mdp)
     sizes = {"name": mdp.name, "states": mdp.n_states, "actions": mdp.n_actions, "gamma": mdp.gamma}
@@ -126,12 +153,20 @@ def simulate(
     action_axis: ActionAxis = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Run Q-learning, or another rule, on a problem."""
     destinations.check_files(inputs.problem_file(problem), output, (".nc", ".csv"), checkpoint=checkpoint)
     mdp = inputs.problem(
-        problem, gamma, columns=columns, terminal=terminal, action_axis=action_axis, decimal=decimal, encoding=encoding
+        problem,
+        gamma,
+        columns=columns,
+        terminal=terminal,
+        action_axis=action_axis,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     options: dict = {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine}
     options |= {"behaviour": inputs.behaviour(behaviour), "episodes": episodes, "time_limit": time_limit}
@@ -159,14 +194,24 @@ def replay(
     terminal: Terminal = None,
     panel: Panel = False,
     autoreset: Autoreset = None,
+    gaps: Gaps = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Run Q-learning, or another rule, over a log."""
     destinations.check_files(log, output, (".nc", ".csv"), checkpoint=checkpoint)
     rows = inputs.log(
-        log, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+        log,
+        columns,
+        terminal=terminal,
+        panel=panel,
+        autoreset=autoreset,
+        gaps=gaps,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     run = partial(jaxq.replay, rows, inputs.stepsizes(stepsizes), gamma)
     options: dict = {"seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine, "checkpoint": checkpoint}
@@ -194,14 +239,24 @@ def estimate(
     terminal: Terminal = None,
     panel: Panel = False,
     autoreset: Autoreset = None,
+    gaps: Gaps = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
+    lookalikes: Lookalikes = None,
     as_json: Json = False,
 ) -> None:
     """Estimate q* from a log, with intervals, the greedy policy, and where the best action is in doubt."""
     destinations.check_files(log, output, (".csv",))
     rows = inputs.log(
-        log, columns, terminal=terminal, panel=panel, autoreset=autoreset, decimal=decimal, encoding=encoding
+        log,
+        columns,
+        terminal=terminal,
+        panel=panel,
+        autoreset=autoreset,
+        gaps=gaps,
+        decimal=decimal,
+        encoding=encoding,
+        lookalikes=lookalikes,
     )
     allowed = inputs.actions(available, rows)
     found = jaxq.estimate(rows, gamma, level, simultaneous=simultaneous, available=allowed, reward_range=reward_range)

@@ -59,7 +59,7 @@ def test_a_mistake_is_one_line(refusal, line, cause):
         ({"done": None}, "", ["--column next_state="]),
     ],
 )
-@pytest.mark.parametrize("name", ["evaluate"])
+@pytest.mark.parametrize("name", ["evaluate", "estimate"])
 def test_the_remedies_for_an_ambiguous_log_are_flags_that_work(command, refusal, name, more, flags, remedies):
     rows = pd.DataFrame({"s": "new", "a": "go", "r": [1, 2, 3, 4], "done": 1} | more)
     rows.dropna(axis=1).to_csv("rows.csv", index=False)
