@@ -33,6 +33,7 @@ def everyday(edges, table, words):
     key, row, small = jax.random.wrap_key_data(words), table[0], table[:, :3]
     return {
         "arccosh": jnp.arccosh(edges),
+        "sign of log1p": jnp.signbit(jnp.log1p(edges[:3])),
         "empty": jnp.empty(3).at[:].set(small[0]),
         "nextafter": (jnp.nextafter(edges[1:2], edges) - 2.5) * 2.0**51,
         "truncated_normal": jax.random.truncated_normal(key, -1, 2),

@@ -85,7 +85,7 @@ def log(graph: Scalars, x: Node) -> Node:
 def log1p(graph: Scalars, x: Node) -> Node:
     total = graph.add(x, 1)
     value, lost = log(graph, total), graph.sub(x, graph.sub(total, 1))
-    mended = graph.add(value, graph.divide(lost, total))
+    mended = graph.select(graph.compare("eq", x, 0), x, graph.add(value, graph.divide(lost, total)))  # −0 stays −0
     return graph.select(graph.compare("lt", graph.magnitude(value), np.inf), mended, value)
 
 
