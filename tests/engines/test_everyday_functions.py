@@ -77,7 +77,7 @@ def test_the_64th_name_may_be_a_loop_counter(device):
     def task_with(sums_before):
         def update(state, t, alpha):
             x, first = state
-            return x, (x + reduce(jnp.add, [first] * sums_before)).max()
+            return x, (x[1:] + reduce(jnp.add, [first] * sums_before)).max()
 
         return task_for(update, in_columns((np.arange(20.0), np.float64(1)), 1))
 
