@@ -20,7 +20,7 @@ from .work import Work
 CALL_SECONDS = 0.2  # Ctrl-C waits for one call. No result depends on a call's length.
 FASTEST_GROWTH = 8
 # A call can keep the state at many pauses, in a trail. That takes a program of its own, which few pauses do not repay.
-FEWEST_PAUSES, FEWEST_STOPS, MOST_STOPS, TRAIL_BYTES = 64, 4, 256, 2**20
+FEWEST_PAUSES, FEWEST_STOPS, MOST_STOPS, TRAIL_BYTES = 64, 32, 256, 2**22
 
 
 class Rates(NamedTuple):
@@ -121,19 +121,19 @@ class Driver:
     def stops(self, step: int, end: int, most: int) -> tuple[Steps, bool]:
         """Where the next call stops on its way to `end`, and whether those are pauses. A turn has a call to itself."""
         pauses, turns = self.reader.pauses, self.reader.turns
-        first, last = np.searchsorted(pauses, [step, end], "right")
+        first, last = pauses.searchsorted([step, end], "right")
         if first == last:
             return np.array([end]), False
         stops = pauses[first:last][: max(most, 1)]
         for turn in turns[turns > step][:1]:
-            stops = stops[: max(np.searchsorted(stops, turn), 1)]
+            stops = stops[: max(stops.searchsorted(turn), 1)]
         return stops, True
 
     def adapt(self, count: int, seconds: float) -> None:
         ideal = count * CALL_SECONDS / max(seconds, 1e-9)
         if seconds > CALL_SECONDS or ideal > self.length:
             # A call that compiles looks slow, so the length falls no faster than it can recover.
-            self.length = max(1, int(np.clip(ideal, self.length / FASTEST_GROWTH, self.length * FASTEST_GROWTH)))
+            self.length = max(1, int(min(max(ideal, self.length / FASTEST_GROWTH), self.length * FASTEST_GROWTH)))
 
     def rates(self, step: int) -> Rates:
         study, stepsizes = self.study, self.study.stepsizes

@@ -18,7 +18,7 @@ from ..core.rule import estimate_of
 from ..engines.task import Carry
 from ..recorders.averages import TailAverage
 from .study import Study
-from .windows import Steps, Windows, along, places, within
+from .windows import Steps, Windows, along, by_step, places, within
 
 RUNAWAY = 1e6  # times the largest value that the rewards and q0 can explain
 
@@ -67,23 +67,44 @@ class Reader:
     def note(self, runs: Runs, step: int) -> bool:
         """Record the step that `runs` are at. Returns whether that changed their carry."""
         restarted = self.restart(runs, step)
-        return self.note_trail(runs, jax.tree.map(itemgetter(None), runs.carry), np.array([step]))[1] or restarted
+        _, is_outweighed = self.record(runs, jax.tree.map(itemgetter(None), runs.carry), np.array([step]))
+        if is_outweighed:
+            self.set_aside(runs, step)
+        return restarted or is_outweighed
 
-    @np.errstate(all="ignore")  # unavailable actions hold −inf
     def note_trail(self, runs: Runs, trail: Carry, stops: Steps) -> tuple[int, bool]:
         """Record steps at which nothing restarts. Returns the step at which it leaves `runs`, and what `note` does.
 
         That is the last stop, unless the carry has to change at an earlier one. Then the rest must be run again.
         """
+        stops, is_outweighed = self.record(runs, trail, stops)
+        jax.tree.map(lambda held, passed: np.copyto(held, passed[len(stops) - 1]), runs.carry, trail)
+        if is_outweighed:
+            self.set_aside(runs, int(stops[-1]))
+        return int(stops[-1]), is_outweighed
+
+    @np.errstate(all="ignore")  # unavailable actions hold −inf
+    def record(self, runs: Runs, trail: Carry, stops: Steps) -> tuple[Steps, bool]:
+        """Returns the stops that it got through, and whether a sum must be set aside at the last of them."""
         found, is_outweighed = {}, False
         if self.windows:
-            stops, means, is_outweighed = self.windows.follow(runs.snapshots[TailAverage.name], trail, stops)
-            trail, found = jax.tree.map(itemgetter(slice(len(stops))), trail), {TailAverage.name: means}
-        self.take_snapshots(runs, trail, stops, found)
-        jax.tree.map(lambda held, passed: np.copyto(held, passed[-1]), runs.carry, trail)
-        if self.windows and is_outweighed:
-            self.windows.set_aside(runs.snapshots[TailAverage.name], runs.carry, int(stops[-1]))
-        return int(stops[-1]), is_outweighed
+            followed = self.windows.follow(runs.snapshots[TailAverage.name], trail, stops)
+            stops, found[TailAverage.name], is_outweighed = followed
+        study, due = self.study, within(self.at, stops)
+        if len(steps := self.at[due]):
+            trail = jax.tree.map(itemgetter(places(stops, steps)), trail)
+            lost = diverged(study, estimate_of(trail.learner), steps[:, None, None])
+            for recorder in study.recorders_at_steps:
+                values = found[recorder.name] if recorder.name in found else read_trail(recorder, trail, steps)
+                kept = by_step(runs.snapshots[recorder.name])[due]
+                kept[...] = values
+                mask(study, recorder, kept, lost)
+        return stops, is_outweighed
+
+    @np.errstate(all="ignore")
+    def set_aside(self, runs: Runs, step: int) -> None:
+        assert self.windows is not None
+        self.windows.set_aside(runs.snapshots[TailAverage.name], runs.carry, step)
 
     @np.errstate(all="ignore")
     def restart(self, runs: Runs, step: int) -> bool:
@@ -95,17 +116,6 @@ class Reader:
         for name, keeper in due.items():
             jax.tree.map(np.copyto, memories[name], keeper.restart(memories[name], learner))
         return bool(due)
-
-    def take_snapshots(self, runs: Runs, trail: Carry, stops: Steps, found: Records) -> None:
-        """`found` holds those that are worked out already."""
-        study, due = self.study, within(self.at, stops)
-        if not len(steps := self.at[due]):
-            return
-        trail = jax.tree.map(itemgetter(places(stops, steps)), trail)
-        lost = diverged(study, estimate_of(trail.learner), steps[:, None, None])
-        for recorder in study.recorders_at_steps:
-            values = found[recorder.name] if recorder.name in found else read_trail(recorder, trail, steps)
-            runs.snapshots[recorder.name][:, :, due] = np.moveaxis(masked(study, recorder, values, lost), 0, 2)
 
 
 def read_trail(recorder: Recorder, trail: Carry, stops: Steps) -> NDArray[Any]:
@@ -151,14 +161,12 @@ def diverged(study: Study, estimate: NDArray[np.float64], steps: Steps | int) ->
     return ~(np.abs(estimate) @ scale <= RUNAWAY * explicable)
 
 
-def masked(study: Study, recorder: Recorder, values: NDArray[Any], lost: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """A copy with NaN in the runs that diverged, and in the entries of an estimate that are not learned."""
-    values = values.astype(np.float64)
-    if recorder.dims(study.rule.dims) == study.rule.dims:
+def mask(study: Study, recorder: Recorder, values: NDArray[np.float64], lost: NDArray[np.bool_]) -> None:
+    """Put NaN in the runs that diverged, and in the entries of an estimate that are not learned."""
+    if recorder.dims(study.rule.dims) == study.rule.dims and not study.learned.all():
         values[..., ~study.learned] = np.nan
-    if not recorder.is_history:
+    if not recorder.is_history and lost.any():
         values[lost] = np.nan
-    return values
 
 
 def records(study: Study, runs: Runs, step: int) -> Records:
@@ -172,8 +180,8 @@ def records(study: Study, runs: Runs, step: int) -> Records:
         carry = runs.rows(rows).carry
         lost[rows] = diverged(study, estimate_of(carry.learner), step)
         for recorder in study.recorders:
-            values = read(recorder, carry.memories.get(recorder.memory), carry.learner, step)
-            shown[recorder.name][rows] = masked(study, recorder, values, lost[rows])
+            shown[recorder.name][rows] = read(recorder, carry.memories.get(recorder.memory), carry.learner, step)
+            mask(study, recorder, shown[recorder.name][rows], lost[rows])
 
     runs.in_blocks(fill)
     if reached := bisect_right(study.at, step):

@@ -44,13 +44,15 @@ class Windows:
     def follow(self, snapshots: Floats, trail: Carry, stops: Steps) -> Followed:
         """Open and close the windows that are due, up to the first that opens on a sum that must be set aside."""
         running = self.sums.running(trail.memories[self.sums.memory], trail.learner, along(trail, stops))
-        opening = self.starts[within(self.starts, stops)]
-        at_start = places(stops, opening)
-        heavy = outweighed(running[at_start], estimate_of(trail.learner)[at_start], along(trail, opening))
-        halts = opening[heavy.any(tuple(range(1, heavy.ndim)))]
-        stops = stops[stops <= halts[0]] if len(halts) else stops
-        by_window, opened, closed = np.moveaxis(snapshots, 2, 0), within(self.starts, stops), within(self.ends, stops)
-        by_window[opened] = running[places(stops, self.starts[opened])]
+        by_window, halts = by_step(snapshots), stops[:0]
+        if len(opening := self.starts[within(self.starts, stops)]):
+            at_start = places(stops, opening)
+            heavy = outweighed(running[at_start], estimate_of(trail.learner)[at_start], along(trail, opening))
+            halts = opening[heavy.reshape(len(opening), -1).any(1)]
+            stops = stops[stops <= halts[0]] if len(halts) else stops
+            opened = within(self.starts, stops)
+            by_window[opened] = running[places(stops, self.starts[opened])]
+        closed = within(self.ends, stops)
         means = running[places(stops, self.ends[closed])] - by_window[closed]
         means /= along(trail, self.ends[closed] - self.starts[closed])
         return Followed(stops, means, is_outweighed=bool(len(halts)))
@@ -73,17 +75,23 @@ class Windows:
 
 
 def outweighed(total: Floats, estimate: Floats, steps: Floats | int, times: float = OUTWEIGHS) -> NDArray[np.bool_]:
-    return np.abs(total) > times * steps * np.abs(estimate)
+    ratio = total / estimate
+    return np.abs(ratio, out=ratio) > times * steps
+
+
+def by_step(snapshots: Floats) -> Floats:
+    """A view with the chosen step first, as a trail has it."""
+    return snapshots.transpose(2, 0, 1, *range(3, snapshots.ndim))
 
 
 def within(steps: Steps, stops: Steps) -> slice:
     """The places of those sorted `steps` that lie from the first stop to the last."""
-    return slice(int(np.searchsorted(steps, stops[0])), int(np.searchsorted(steps, stops[-1], "right")))
+    return slice(steps.searchsorted(stops[0]), steps.searchsorted(stops[-1], "right"))
 
 
 def places(stops: Steps, steps: Steps) -> Steps | slice:
     """Where these steps are among the stops: as a slice if it can, since indexing by that copies nothing."""
-    return slice(len(stops)) if np.array_equal(stops, steps) else np.searchsorted(stops, steps)
+    return slice(len(stops)) if stops.tobytes() == steps.tobytes() else stops.searchsorted(steps)
 
 
 def along(trail: Carry, numbers: Steps) -> Floats:
