@@ -7,6 +7,7 @@ import numba
 import numpy as np
 
 import jaxq
+from jaxq.core.sweep import Sweep
 
 from .in_numba import split_mix
 from .rules_in_numba import draw
@@ -66,7 +67,7 @@ def kernel(is_sarsa: bool, width: int, n_actions: int) -> Any:
 
 def build(rule: str, mdp: jaxq.MDP, alphas: np.ndarray, epsilon: float) -> Callable[[int, int], Any]:
     source, learn = (
-        jaxq.sampler(mdp, sampling="synchronous").source,
+        Sweep.of_pairs(mdp),
         kernel(rule == "SARSA", len(alphas), mdp.n_actions),
     )
     row = (source.outcomes.next_state * mdp.n_actions).astype(np.uint32)

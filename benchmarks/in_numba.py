@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-import jaxq
+from jaxq.core.walk import Walk
 
 from .cases import Case
 
@@ -75,7 +75,7 @@ def kernel(width: int, n_actions: int, n_features: int, replay: bool) -> Any:
 
 
 def build(case: Case, runs: int, steps: int) -> Callable[[], Any]:
-    mdp, source, log = case.mdp, jaxq.sampler(case.mdp).source, case.log(steps)
+    mdp, source, log = case.mdp, Walk.of(case.mdp), case.log(steps)
     seen = source.outcomes if log is None else log
     phi = np.zeros((1, 0)) if case.features is None else case.features.reshape(mdp.available.size, -1)
     learn = kernel(case.width, mdp.n_actions, phi.shape[1], log is not None)

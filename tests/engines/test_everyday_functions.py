@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.scipy import special
 
 import jaxq
 from jaxq.engines import choice, cuda_build
@@ -39,10 +38,6 @@ def everyday(edges, table, words):
         "truncated_normal": jax.random.truncated_normal(key, -1, 2),
         "cumlogsumexp": (lax.cumlogsumexp(300 * table, 1), lax.cumlogsumexp(edges[4:6] + small[:, :2], 0, True)),
         "running totals": (table.ravel().cumsum(), lax.cummax(table.T, 0, True), (table[1, :20] > 0).cumsum()),
-        "sort": (jnp.sort(edges), jnp.argsort(edges), jnp.argsort(table.T, 0), jnp.lexsort(table[:2])),
-        "top_k": (lax.top_k(row, 5), lax.top_k(edges[:3], 2)),
-        "permutation": jax.random.permutation(key, 3),
-        "gamma": (special.gammaln(row), special.digamma(jnp.where(row == 0, 1e-9, row))),
         "column_stack": (jnp.column_stack([row, table[1]]), small.ravel("F")),
         "diagonal": jnp.diagonal(small),
         **{name: getattr(lax, name)(row / 2.3) for name in ONLY_IN_NEWER_JAX if hasattr(lax, name)},

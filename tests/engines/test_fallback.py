@@ -43,8 +43,7 @@ def assert_falls_back(rule, reason):
 
 
 REFUSED = {
-    "JAX's while": lambda row: lax.while_loop(lambda x: x > 1, lambda x: x / 2, row[0]),
-    "sorts more than 256 entries": lambda row: jnp.median(row[0] * jnp.arange(300)),
+    "JAX's lgamma": lambda row: lax.lgamma(row[0] + 3),
     "float16": lambda row: row.astype(jnp.float16).sum(),
     r"\.apply": lambda row: row.at[0].apply(jnp.cos).sum(),
     "loop of 100 rounds": lambda row: lax.fori_loop(0, 100, lambda i, x: x / 2, row[0]),

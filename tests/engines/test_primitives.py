@@ -109,8 +109,7 @@ def test_constants_are_folded_to_the_same_bits(dtype):
 def test_inexact_operations_are_close(dtype, tolerance):
     found, expected = (values(inexact_operations, *pairs(dtype)) for values in (compiled_values, jax_values))
     for name, right in expected.items():
-        near_zero = tolerance if name == "lgamma" else 1e-37  # XLA's own is not exactly 0 at 1
-        np.testing.assert_allclose(found[name], right, rtol=tolerance, atol=near_zero, err_msg=name, strict=True)
+        np.testing.assert_allclose(found[name], right, rtol=tolerance, atol=1e-37, err_msg=name, strict=True)
 
 
 def errors_in_last_places(columns, count):

@@ -14,7 +14,7 @@ from .scalars import Scalars
 Operation = Callable[..., Node]
 
 FUNCTIONS = (
-    *("exp2", "expm1", "log2", "sqrt", "cbrt", "sinh", "cosh", "atanh", "asinh", "acosh", "lgamma"),
+    *("exp2", "expm1", "log2", "sqrt", "cbrt", "sinh", "cosh", "atanh", "asinh", "acosh"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "erf", "erfc", "floor", "ceil"),
 )
 ROUNDINGS = {lax.RoundingMethod.TO_NEAREST_EVEN: "rint", lax.RoundingMethod.AWAY_FROM_ZERO: "round"}

@@ -3,7 +3,7 @@
 
 #define JAXQ_LIBRARY_FUNCTIONS(X)                                                                                   \
   X(exp2) X(expm1) X(log2) X(sqrt) X(cbrt) X(sinh) X(cosh) X(atanh) X(asinh) X(sin) X(cos) X(tan) X(asin) X(acos)   \
-  X(atan) X(erf) X(erfc) X(floor) X(ceil) X(rint) X(round) X(acosh) X(lgamma)
+  X(atan) X(erf) X(erfc) X(floor) X(ceil) X(rint) X(round) X(acosh)
 
 namespace jaxq::math {
 
