@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..io.checkpoints import locked, read_checkpoint, refusal, write_checkpoint
-from . import fingerprints, version_1
-from .identity import identity
+from . import fingerprints, version_1, version_2
+from .fingerprints import Fingerprint
+from .identity import LOG_EPISODES, identity
 from .study import Study
 from .work import Arrays, Misfit, Work
 
@@ -51,10 +52,12 @@ class Checkpoint:
         try:
             if differences := self.differences(header, arrays):
                 cause = f"is from a call with other arguments: {', '.join(differences)}"
-                raise refusal(self.path, cause, "Repeat that call")
+                raise refusal(self.path, cause, self.remedy(differences))
+            if version_2.reads_log_episodes(self.study) and LOG_EPISODES not in header["arguments"]:
+                return Work()  # it does not say which episodes it went by
             if header["version"] == 1:
                 return Work.from_arrays(self.study, version_1.usable_work(self.study, arrays))
-            samples = fingerprints.to_stored(self.prints)[1]
+            samples = {f"sampled_{name}" for name in header["fingerprints"]}
             return Work.from_arrays(self.study, {name: arrays[name] for name in arrays if name not in samples})
         except Misfit as error:
             raise refusal(self.path, f"is damaged: {error}") from error
@@ -69,10 +72,24 @@ class Checkpoint:
         else:
             prints = fingerprints.from_stored(header["fingerprints"], arrays)
             changed = [name for name, own in self.prints.items() if name not in prints or not prints[name].matches(own)]
+            if "target" in prints and (target := self.study.target) is not None and "target" not in self.prints:
+                # It was worked out then, and is given now.
+                is_same = prints["target"].matches(Fingerprint(target))  # type: ignore[arg-type]
+                ours = ours | {"target": stored["target"]} if is_same else ours
+            if LOG_EPISODES not in stored:
+                ours = {name: value for name, value in ours.items() if name != LOG_EPISODES}
         for name, value in (ours | {"engine": self.engine}).items():
             if (was := str(stored.get(name))) != value and name not in changed:
                 changed.append(name if len(was) == DIGEST_LENGTH else f"{name} (was {was})")
         return changed
+
+    def remedy(self, differences: list[str]) -> str:
+        if differences == ["target"] and "target" in self.prints and self.study.rule.traits.limit is None:
+            return (
+                "Earlier releases measured this rule's sup_error from q*. To go on with that, pass "
+                "target=jaxq.solve(mdp).q. Otherwise delete it to start again"
+            )
+        return "Repeat that call"
 
 
 def stored_engine(path: str | os.PathLike[str] | None) -> str | None:

@@ -82,7 +82,8 @@ def extend(
     if study.explorer:  # a schedule may leave its range in the new steps
         require_probabilities(study.explorer, study)
     try:
-        work = reusable_work(old, study, contents.work)
+        in_order = contents.study.by_unit == study.by_unit  # the second release mixed the rows of units
+        work = reusable_work(old, study, contents.work) if in_order else None
     except Misfit as error:
         raise ValueError(f"This result cannot go on: {error}. Pass the rule that made it, or rerun it.") from error
     return execute(study, engine, progress=progress, checkpoint=checkpoint, work=work)

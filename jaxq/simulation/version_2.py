@@ -1,8 +1,10 @@
-"""Going on from work that was stored before running sums could be set aside."""
+"""Going on from work that the second release, or the first, stored."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.rule import TABLE
+from ..problems.log import Log
 from .study import Study
 from .windows import Windows, outweighed
 
@@ -11,7 +13,7 @@ SPOILT = 1e8  # a running sum that outweighs its iterate by this much has cost a
 
 @np.errstate(all="ignore")  # unavailable actions hold −inf
 def with_aside(study: Study, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
-    """Such work differs only if it has windows. Each that is open then holds the sum from step 0 to its start."""
+    """They set no running sum aside, and a window that was open held the sum from step 0 to its start."""
     windows = Windows.of(study)
     if windows is None or "aside" in arrays or not {"moment", "learner0", "tail_average_at"} <= set(arrays):
         return arrays
@@ -27,3 +29,15 @@ def with_aside(study: Study, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
         windows.open_after(snapshots, step)[rows] -= base[rows][:, :, None]
     kept = {name: array for name, array in arrays.items() if name != "base" or sums.has_base}
     return kept | {"aside": np.zeros_like(moment), "tail_average_at": snapshots}
+
+
+def reads_log_episodes(study: Study) -> bool:
+    return isinstance(study.problem, Log) and bool({"ended", "next_action"} & set(study.extras))
+
+
+def maximised_over_untried(study: Study, arrays: dict[str, NDArray]) -> bool:
+    """Their replays kept q0 at the actions that a state never takes."""
+    estimate = arrays.get("learner0")
+    if not isinstance(study.problem, Log) or study.rule.dims != TABLE or estimate is None:
+        return False
+    return estimate.shape[2:] == study.shape and bool(np.isfinite(estimate[:, :, ~study.available]).any())

@@ -59,8 +59,8 @@ def run(**options):
     return (jaxq.replay if "log" in options else jaxq.simulate)(**options)
 
 
-def drawn(setting, rng):
-    options = {name: values[rng.integers(len(values))] for name, values in CHOICES.items()}
+def drawn(setting, trial, orders):
+    options = {name: values[orders[name][trial % len(values)]] for name, values in CHOICES.items()}
     return {"stepsizes": [0.1, 0.3]} | options | ({} if "log" in setting else {"runs": RUNS}) | setting
 
 
@@ -74,8 +74,9 @@ def test_every_option_is_tried(function, problem):
 @pytest.mark.parametrize(("number", "name"), list(enumerate(SETTINGS)), ids=list(SETTINGS))
 def test_the_pieces_end_where_one_call_does(number, name, tmp_path):
     setting, rng = SETTINGS[name], np.random.default_rng(number)
-    for trial in range(3 if name in ("plain", "replay") else 1):
-        options, saved = drawn(setting, rng), tmp_path / "piece.nc"
+    orders = {option: rng.permutation(len(values)) for option, values in CHOICES.items()}  # four trials try them all
+    for trial in range(4 if name in ("plain", "replay") else 1):
+        options, saved = drawn(setting, trial, orders), tmp_path / "piece.nc"
         whole, code = run(**options), {key: options[key] for key in CODE if key in options}
         steps, runs = options["steps"], options.get("runs")
         first = run(**options | {"steps": FIRST} | ({"runs": 2} if runs else {}))

@@ -1,6 +1,7 @@
 """What each release since the second stored opens whole, resumes and extends, to that release's own numbers."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ import xarray as xr
 
 import jaxq
 from tests.stored import pinned, program
+from tests.support import assert_same_bits
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some runs diverged")
 
+WERE_WRONG = ("replay_untried", "replay_units")  # these open as they are, and start over to go on
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("release_*/longer.npz"))
 FILES = [path for folder in RELEASES for path in sorted(folder.glob("*.nc"))]
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -53,6 +56,13 @@ def test_a_result_opens_whole_and_extends_and_its_checkpoint_resumes(path, tmp_p
     assert_numbers(loaded, stored_numbers(path), name)
     assert (loaded.steps, loaded.seed) == (pinned.STEPS, pinned.USUAL["seed"])
 
+    if name in WERE_WRONG and path.parent.name == "release_2":
+        checkpoint = shutil.copy(path.with_suffix(".npz"), tmp_path)
+        assert_same_bits(pinned.run(name, checkpoint=checkpoint), pinned.run(name))
+        kept = {"steps": pinned.LONGER, "burn_in": loaded.burn_in}
+        assert_same_bits(jaxq.extend(loaded, **kept), pinned.run(name, **kept))
+        return
+
     # A mark in the first snapshot shows that the stored work is used, and not done again.
     arrays, expected = dict(np.load(path.with_suffix(".npz"))), stored_numbers(path)
     assert 0 < arrays["reached"].max() < pinned.STEPS
@@ -62,7 +72,14 @@ def test_a_result_opens_whole_and_extends_and_its_checkpoint_resumes(path, tmp_p
         arrays["last_at"][:, :, 0] += 7
         expected["last_at"].swapaxes(0, loaded.last_at.get_axis_num("step"))[0] += 7
     np.savez(checkpoint := tmp_path / "c.npz", **arrays)
-    assert_numbers(pinned.run(name, checkpoint=checkpoint), expected, name)
+    given = {}
+    if name == "own_no_limit" and path.parent.name == "release_2":
+        with pytest.raises(ValueError, match=r"target=jaxq.solve\(mdp\).q"):
+            pinned.run(name, checkpoint=checkpoint)
+        with pytest.raises(ValueError, match="other arguments: target"):
+            pinned.run(name, checkpoint=checkpoint, target=1.0)
+        given = {"target": jaxq.solve(pinned.HOUSE).q}
+    assert_numbers(pinned.run(name, checkpoint=checkpoint, **given), expected, name)
 
     extended = jaxq.extend(loaded, **pinned.growth(name), **pinned.OWN_CODE.get(name, {}))
     expected = longer_numbers(path)
