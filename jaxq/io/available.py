@@ -48,7 +48,7 @@ class ActionLists:
         return list(dict.fromkeys(action for listed in self.lists for action in listed))
 
     def mask(self, moves: Moves) -> NDArray[np.bool_] | None:
-        """Which (state, action) pairs are available, or None if all are. A state with no list has every action."""
+        """The available (state, action) pairs, or None without lists. A state with no list has every action."""
         if not self.codes:
             return None
         masks = np.zeros((len(self.lists), len(moves.actions)), bool)
@@ -71,7 +71,7 @@ class ActionLists:
         available = np.vstack([masks, np.ones(len(moves.actions), bool)])[mask_of_state]
         remedy = "That is not among the actions listed for the row's state. Correct the action, or the lists."
         self.table.refuse_any("action", ~available[moves.state, moves.action], remedy)
-        return None if available.all() else available
+        return available
 
 
 def parsed(cell: Any) -> list[Any] | None:

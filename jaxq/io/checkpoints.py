@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..common.writing import atomic_path
 
-FORMAT, VERSION = "jaxq checkpoint", 2
+FORMAT, VERSION = "jaxq checkpoint", 3
 # What flock answers on Lustre mounted without it, and on NFS with no lock service. 524 is Linux's ENOTSUPP.
 NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, 524}
 

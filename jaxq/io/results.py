@@ -14,7 +14,7 @@ from .. import __version__
 from ..common.digests import digest
 from ..common.writing import atomic_path
 
-FORMAT, VERSION = "jaxq result", 2
+FORMAT, VERSION = "jaxq result", 3
 
 
 class ResultFile(NamedTuple):

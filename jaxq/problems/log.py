@@ -209,9 +209,11 @@ class Log:
 
     def _action_lists(self) -> dict[str, pd.Categorical]:
         """The columns of available actions, or none if the rows alone imply them."""
-        available = np.ones(self.shape, bool) if self.available is None else self.available
-        seen = self.visits.values.any(1) | (np.bincount(self.next_state, minlength=len(self.states)) > 0)
-        if (available[seen] == self.visits.values.any(0)).all():
+        taken = self.visits.values > 0
+        if self.available is None:
+            return {}
+        available, seen = self.available, taken.any(1) | (np.bincount(self.next_state, minlength=len(self.states)) > 0)
+        if (available[seen] == taken.any(0)).all() and (available == taken)[taken.any(1)].all():
             return {}
         masks, mask_of_state = np.unique(available, axis=0, return_inverse=True)
         lists = [json.dumps(self.actions[mask].tolist(), ensure_ascii=False) for mask in masks]

@@ -10,9 +10,9 @@ from typing import Any
 
 from ..io.checkpoints import locked, read_checkpoint, refusal, write_checkpoint
 from . import fingerprints, version_1, version_2
-from .fingerprints import Fingerprint
 from .identity import LOG_EPISODES, identity
 from .study import Study
+from .targets import same_target
 from .work import Arrays, Misfit, Work
 
 SECONDS_BETWEEN = 3.0
@@ -53,9 +53,13 @@ class Checkpoint:
             if differences := self.differences(header, arrays):
                 cause = f"is from a call with other arguments: {', '.join(differences)}"
                 raise refusal(self.path, cause, self.remedy(differences))
-            if version_2.reads_log_episodes(self.study) and LOG_EPISODES not in header["arguments"]:
-                return Work()  # it does not say which episodes it went by
+            if header["version"] <= 2 and (
+                version_2.reads_log_episodes(self.study) or version_2.summed_copies(self.study)
+            ):
+                return Work()
             if header["version"] == 1:
+                if not version_1.has_the_target(self.study, header["arguments"]):
+                    return Work()
                 return Work.from_arrays(self.study, version_1.usable_work(self.study, arrays))
             samples = {f"sampled_{name}" for name in header["fingerprints"]}
             return Work.from_arrays(self.study, {name: arrays[name] for name in arrays if name not in samples})
@@ -72,10 +76,9 @@ class Checkpoint:
         else:
             prints = fingerprints.from_stored(header["fingerprints"], arrays)
             changed = [name for name, own in self.prints.items() if name not in prints or not prints[name].matches(own)]
-            if "target" in prints and (target := self.study.target) is not None and "target" not in self.prints:
-                # It was worked out then, and is given now.
-                is_same = prints["target"].matches(Fingerprint(target))  # type: ignore[arg-type]
-                ours = ours | {"target": stored["target"]} if is_same else ours
+            if "target" in prints and same_target(self.study, prints["target"].samples, self.study.target):
+                # It was worked out then, and may be given now.
+                ours, changed = ours | {"target": stored["target"]}, [name for name in changed if name != "target"]
             if LOG_EPISODES not in stored:
                 ours = {name: value for name, value in ours.items() if name != LOG_EPISODES}
         for name, value in (ours | {"engine": self.engine}).items():

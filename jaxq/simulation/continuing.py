@@ -15,15 +15,17 @@ from ..core.walk import Walk
 from ..engines.walks import drawn_noise, drawn_outcomes
 from ..problems.log import Log
 from ..recorders.averages import TailAverage, TailSum
-from .arguments import checked_rule, make_study, most_steps, run_numbers, whole
+from .arguments import checked_rule, error_target, make_study, most_steps, run_numbers, whole
 from .execute import Place, execute
 from .exploring import require_probabilities
 from .first_iterates import require_starts
+from .limit import UnknownLimit
 from .precision import as_asked, usable_precision
 from .restoring import require_code, restored
 from .result import Result, contents_of, study_of
 from .run_numbers import MAX_RUN, next_run, with_more
 from .study import SUP_ERROR, Study
+from .targets import same_target
 from .work import Arrays, Misfit, Work
 
 BYTES_PER_LOG_ROW = 100
@@ -79,6 +81,7 @@ def extend(
     if steps is None and runs is None:
         raise ValueError("Say how far to extend: steps=, runs= or both, each as the new total.")
     study = usable_precision(as_asked(with_burn_in(grown(old, steps, runs), burn_in)), engine)
+    study = with_checked_target(study, contents.study)
     if study.explorer:  # a schedule may leave its range in the new steps
         require_probabilities(study.explorer, study)
     try:
@@ -121,11 +124,24 @@ def require_room(burn_in: int, steps: int) -> None:
         )
 
 
+def with_checked_target(study: Study, stored: Study) -> Study:
+    """Files before version 3 hold no checked limit, and their default target may have been a stand-in."""
+    if study.target is None or "target" not in study.defaulted or "limit" in stored.found:
+        return study
+    try:
+        target = error_target(study, None)
+    except UnknownLimit as error:
+        raise UnknownLimit(
+            f"This result's {SUP_ERROR} was measured from a stand-in. Use jaxq.rerun with steps= and target=. {error}"
+        ) from error
+    return study if same_target(study, study.target, target) else replace(study, target=target)
+
+
 def reusable_work(old: Study, new: Study, arrays: Arrays) -> Work | None:
     """The work of `old`, if one call of `new` would pass through the same state."""
     moved = new.burn_in != old.burn_in
     begun = TailAverage.name in new.record and new.burn_in < old.steps
-    if new.dtype != old.dtype or (moved and (begun or TailSum.name in new.record)):
+    if new.target is not old.target or new.dtype != old.dtype or (moved and (begun or TailSum.name in new.record)):
         return None
     if new.reduce and (moved or new.steps > old.steps):  # it keeps no runs
         return None
@@ -245,6 +261,6 @@ def trajectory(result: Result, run: int | None = None) -> Log:
         truncated=np.zeros(len(drawn), bool),
         states=mdp.states,
         actions=mdp.actions,
-        available=None if mdp.available.all() else mdp.available,
+        available=mdp.available,
         name=f"{mdp.name}, run {number}",
     )

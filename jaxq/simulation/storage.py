@@ -20,13 +20,13 @@ from ..problems.mdp import MDP
 from ..recorders.state_function import StateFunction
 from ..stepsizes.laws import PowerLaw
 from ..stepsizes.table import Stepsizes, label_index
-from . import fingerprints, version_1
+from . import fingerprints, version_1, version_2
 from .exploring import takes_every_action
 from .fingerprints import StandIn
 from .limit import limit_to_store
 from .run_numbers import as_array, listed_runs
 from .study import Starts, Study
-from .work import Arrays, sharing
+from .work import Arrays, Work, sharing
 
 SETTINGS = ("gamma", "steps", "seed", "burn_in", "sampling", "at", "record", "reduce", "dtype", "defaulted", "params")
 OPTIONS = ("time_limit", "episodes", "diverged_above", "large_stepsizes", "by_unit")  # stored only where they are set
@@ -175,6 +175,8 @@ def read(path: str | os.PathLike[str]) -> Contents:
             labels |= {"run": as_array(study.runs).astype(np.int64)} if "run" in dims else {}
             study.found["limit"] = xr.DataArray(arrays["checked_limit"], labels, dims, "limit")
     work = version_1.usable_work(study, work) if file.version == 1 else work
+    if file.version <= 2 and version_2.summed_copies(study):
+        work = Work().to_arrays()
     return Contents(data, settings["engine"], study, work, settings["device"])
 
 

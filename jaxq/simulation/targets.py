@@ -48,3 +48,11 @@ def as_target(study: Study, given: Any, leading: Mapping[str, Any] | None = None
     return as_estimate(
         given, "target", problem=study.problem, rule=study.rule, leading={**(leading or {}), **study.swept}
     )
+
+
+def same_target(study: Study, one: NDArray[np.floating], other: NDArray[np.floating] | None) -> bool:
+    """At the entries that are learned, and but for the last digits, which depend on the solver and the machine."""
+    if other is None or one.shape != other.shape:
+        return False
+    one, other = one[..., study.learned], other[..., study.learned]
+    return np.allclose(one, other, rtol=0, atol=1e-9 * np.nanmax(np.abs(other), initial=0), equal_nan=True)

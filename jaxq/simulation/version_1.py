@@ -62,6 +62,15 @@ def usable_work(study: Study, arrays: Arrays) -> Arrays:
     return Work().to_arrays()
 
 
+def target_digest(study: Study) -> str:
+    return digest(None if study.target is None else np.where(study.reachable, study.target, np.nan))
+
+
+def has_the_target(study: Study, stored: dict[str, str]) -> bool:
+    """A checkpoint holds a digest of its target to the last bit, which another solver need not reproduce."""
+    return target_digest(study) == stored.get("target")
+
+
 def checkpoint_arguments(study: Study, stored: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     """The study's arguments as version 1 digested them, and the stored ones with those that it lacked."""
     rule, own_test = study.rule, callable(study.test_function)
@@ -73,18 +82,11 @@ def checkpoint_arguments(study: Study, stored: dict[str, str]) -> tuple[dict[str
             "runs": digest(as_array(study.runs)),
             "rule": digest(rule.name, rule.features, rule_samples),
             "test_function": digest(sampled(study, "test_function") if own_test else study.test_function),
-            "target": digest(None if study.target is None else np.where(study.reachable, study.target, np.nan)),
+            "target": target_digest(study),
         }
     )
-    others_agree = all(stored.get(name, value) == value for name, value in ours.items() if name != "target")
-    if others_agree and "target" in study.defaulted and ours["target"] != stored.get("target"):
-        # The digest is of q* to its last bit, which another solver or machine need not reproduce.
-        warnings.warn(
-            "The target of this checkpoint's sup_error cannot be confirmed, and is taken to be q*. If that call gave "
-            "target=, give it again.",
-            stacklevel=4,
-        )
-        del ours["target"]
+    if "target" in study.defaulted:
+        del ours["target"]  # `has_the_target` judges it
     return ours, {
         "sampling": TRAJECTORY,
         "state_functions": "[]",

@@ -32,12 +32,19 @@ def with_aside(study: Study, arrays: dict[str, NDArray]) -> dict[str, NDArray]:
 
 
 def reads_log_episodes(study: Study) -> bool:
+    """Their checkpoints do not say which episodes they went by."""
     return isinstance(study.problem, Log) and bool({"ended", "next_action"} & set(study.extras))
 
 
-def maximised_over_untried(study: Study, arrays: dict[str, NDArray]) -> bool:
-    """Their replays kept q0 at the actions that a state never takes."""
+def summed_copies(study: Study) -> bool:
+    """In a sweep they added up a change that every transition makes alike, which only a user's rule can have."""
+    return study.synchronous and study.rule.traits.constructor is None
+
+
+def lost_the_mask(study: Study, arrays: dict[str, NDArray]) -> bool:
+    """Their replays kept q0 at the actions that a state never takes, and a user's rule could write over −inf."""
     estimate = arrays.get("learner0")
-    if not isinstance(study.problem, Log) or study.rule.dims != TABLE or estimate is None:
+    could = isinstance(study.problem, Log) or study.rule.traits.constructor is None
+    if not could or study.rule.dims != TABLE or estimate is None:
         return False
-    return estimate.shape[2:] == study.shape and bool(np.isfinite(estimate[:, :, ~study.available]).any())
+    return estimate.shape[2:] == study.shape and bool((estimate[:, :, ~study.available] != -np.inf).any())

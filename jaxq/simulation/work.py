@@ -16,7 +16,7 @@ from .readings import Reader, Records, Runs, one_run, records
 from .run_numbers import as_array
 from .study import Study
 from .totals import add_runs
-from .version_2 import maximised_over_untried, with_aside
+from .version_2 import lost_the_mask, with_aside
 from .windows import Windows
 
 Arrays = dict[str, NDArray[Any]]
@@ -92,7 +92,7 @@ class Work:
         """A copy of stored work, if it has the shapes and the ranges that the study's engines rely on."""
         if SEAL in arrays and not np.array_equal(arrays[SEAL], seal(arrays)):
             return Work()
-        if maximised_over_untried(study, arrays):
+        if lost_the_mask(study, arrays):
             return Work()
         arrays = with_aside(study, {name: array for name, array in arrays.items() if name != SEAL})
         reached, folded, template = arrays["reached"].copy(), int(arrays["folded"]), one_run(study)

@@ -83,6 +83,9 @@ def test_a_result_opens_whole_and_extends_and_its_checkpoint_resumes(path, tmp_p
 
     extended = jaxq.extend(loaded, **pinned.growth(name), **pinned.OWN_CODE.get(name, {}))
     expected = longer_numbers(path)
+    if given:  # that release measured from q*
+        one_call = pinned.longer(name)
+        expected |= {record: one_call.data[record].values for record in ("test_sum", "test_sum_at")}
     if name == "unended_episodes":
         expected = with_every_run(expected, pinned.run(name, reduce=False, **pinned.growth(name)))
     assert_numbers(extended, expected, name)
