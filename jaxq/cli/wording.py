@@ -7,7 +7,7 @@ only remedies are reworded, and the argument that a cause is about.
 import re
 from collections.abc import Mapping, Sequence
 
-OPENINGS = "Add|Choose|Declare|Drop|Give|If|Keep|Leave|Lower|Name|Or|Pass|Record|Run|Save|Say|Scale|To|Use"
+OPENINGS = "Add|Choose|Declare|Drop|For|Give|If|Keep|Leave|Lower|Name|Or|Pass|Record|Run|Save|Say|Scale|To|Use"
 REMEDY = re.compile(rf"({OPENINGS}) |(jaxq|theory|result)\.\w")
 # Remedies that take another form here, beyond the name of an argument.
 PHRASES = {

@@ -90,4 +90,4 @@ def has_cuda_core() -> bool:
 
 @cache
 def warn_once(message: str) -> None:
-    warnings.warn(message, stacklevel=6)
+    warnings.warn(message, stacklevel=7)

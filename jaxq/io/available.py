@@ -71,7 +71,7 @@ class ActionLists:
         available = np.vstack([masks, np.ones(len(moves.actions), bool)])[mask_of_state]
         remedy = "That is not among the actions listed for the row's state. Correct the action, or the lists."
         self.table.refuse_any("action", ~available[moves.state, moves.action], remedy)
-        return available
+        return available if (mask_of_state >= 0).any() else None
 
 
 def parsed(cell: Any) -> list[Any] | None:

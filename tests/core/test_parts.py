@@ -20,7 +20,7 @@ MDP = awkward_mdp(0)
 CLOCK = Clock.at(seed_words(3), 1, 6)
 SOURCES = {
     "walk": (lambda: Walk.of(MDP), ()),
-    "replay": (lambda: Replay.of(jaxq.trajectory(jaxq.simulate(MDP, 0.1, 50)), 0.9), ()),
+    "replay": (lambda: Replay.of(jaxq.trajectory(jaxq.simulate(MDP, 0.1, 50)), 0.9, MDP.available), ()),
     "sweep of pairs": (lambda: Sweep.of_pairs(MDP), (MDP.available.sum(),)),
     "sweep of states": (lambda: Sweep.of_states(MDP, None), (MDP.n_states,)),
 }

@@ -116,9 +116,11 @@ def test_actions_never_taken_and_states_never_left_are_saved(actions, how, tmp_p
 def test_actions_are_listed_only_where_the_rows_would_lose_them(tmp_path):
     line = jaxq.envs.gridworld_1x3()
     assert "actions_in_state" not in jaxq.trajectory(jaxq.simulate(line, 0.1, 100)).to_dataframe()
-    one_sided = jaxq.Log([0, 0], [0, 0], [-1, -1], [0, 0], [0, 0], [0, 0], [0], ["left", "right"])
+    one_sided = jaxq.Log(
+        [0, 0], [0, 0], [-1, -1], [0, 0], [0, 0], [0, 0], [0], ["left", "right"], np.ones((1, 2), bool)
+    )
     again = read_back(one_sided, "csv", tmp_path)
-    assert (again.actions.tolist(), again.available) == (["left", "right"], None)
+    assert (again.actions.tolist(), again.available.tolist()) == (["left", "right"], [[True, True]])
     assert_learns_the_same(one_sided, again)
 
 
@@ -141,5 +143,6 @@ def test_lists_of_actions_must_agree(own, following, message):
 def test_lists_of_actions_may_be_sparse_and_in_any_order():
     lists = {"actions_in_state": ["[2, 0]", None, (0, 2)], "actions_in_next_state": ["", "[]", ""]}
     log = log_of(s=0, a=[0, 2, 0], r=0, sp=[0, 1, 0], done=[0, 1, 0], **lists)
-    assert (log.actions.tolist(), log.available) == ([0, 2], None)
+    assert log.actions.tolist() == [0, 2]
+    assert log.available.all()
     assert log_of(s=0, a=[0], r=0, sp=0, actions_in_state=None).available is None

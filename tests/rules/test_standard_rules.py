@@ -6,7 +6,6 @@ import pytest
 
 import jaxq
 from jaxq import envs, rules
-from jaxq.plots import numbers
 from tests.engines.harness import plug_of, task_for
 
 LINE, STAR, PHI = envs.gridworld_1x3(), envs.baird_setup(), np.eye(3)
@@ -77,12 +76,13 @@ def test_entropy_that_outweighs_the_cost_of_a_step_has_no_limit():
 
 
 @pytest.mark.slow
-def test_bairds_weights_have_no_single_limit():
+def test_bairds_weights_have_no_limit():
     rule = rules.linear_td(STAR.features, target=STAR.target, behaviour=STAR.behaviour)
-    with pytest.warns(UserWarning, match="built for another behaviour"):
-        result = jaxq.simulate(envs.baird(), 0.01, 10, rule=rule, engine="scan")
-    with pytest.raises(ValueError, match="8 equations have rank 7"):
-        numbers.target_of(result)
+    with pytest.raises(ValueError, match="built for another behaviour"):
+        jaxq.simulate(envs.baird(), 0.01, 10, rule=rule, engine="scan")
+    result = jaxq.simulate(envs.baird(), 0.01, 10, rule=rule, behaviour=STAR.behaviour, engine="scan")
+    with pytest.raises(ValueError, match="is not stable"):
+        jaxq.limit(result)
 
 
 def simulating(rule, mdp=LINE, **options):

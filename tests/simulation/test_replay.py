@@ -89,3 +89,11 @@ def test_a_checkpoint_knows_where_episodes_are_cut(column, tmp_path):
     jaxq.replay(by_patient(rows), 0.5, 0.9, checkpoint=tmp_path / "c")
     with pytest.raises(ValueError, match=r"other arguments.*episodes of the log"):
         jaxq.replay(by_patient(rows.assign(**{column: [0, 1, 0]})), 0.5, 0.9, checkpoint=tmp_path / "c")
+
+
+def test_a_saved_trajectory_keeps_the_actions_that_a_state_has_not_taken_yet(tmp_path):
+    result = jaxq.simulate(jaxq.envs.cliff_walking(gamma=0.9), 0.5, 60)
+    jaxq.trajectory(result).save(tmp_path / "log.csv")
+    replayed = jaxq.replay(jaxq.read_log(tmp_path / "log.csv"), 0.5, 0.9).last
+    assert replayed.notnull().sum() > 10
+    np.testing.assert_array_equal(replayed, result.last.reindex_like(replayed).where(replayed.notnull()))

@@ -23,7 +23,7 @@ DEFAULTS = {"stepsizes": 0.1, "steps": 1000, "test_function": "sup_error"}
         (GIVEN | {"behaviour": [0, 1]}, {"behaviour": None}),
         (DEFAULTS, {"steps": 2000}),
         (DEFAULTS, {"rule": jaxq.rules.td0()}),
-        (DEFAULTS | {"behaviour": [0, 1]}, {"behaviour": None}),
+        (DEFAULTS | {"behaviour": [[0, 1], [0.5, 0.5], [1, 0]]}, {"behaviour": None}),
         (DEFAULTS | {"rule": jaxq.rules.td0()}, {"behaviour": [0.2, 0.8]}),
         (DEFAULTS | {"rule": jaxq.rules.synchronous(LINE)}, {"rule": None}),
         (DEFAULTS | {"sampling": "synchronous"}, {"seed": 4}),

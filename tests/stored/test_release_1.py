@@ -78,9 +78,13 @@ def test_a_rerun_of_a_stored_result_keeps_what_was_given():
 
 @pytest.mark.slow
 def test_a_users_program_gives_the_same_numbers():
-    # Plots measured every rule from q*, which was wrong for this one. They now need to be told so.
-    own = jaxq.simulate(studies.HOUSE, 0.1, 4000, rule=jaxq.Rule(lambda q0: q0, studies.expected_sarsa), at=[500, 4000])
-    corrected = {"own errors": jaxq.plots.numbers.error_curves(own, jaxq.solve(studies.HOUSE).q)["mean"].values}
+    # That release measured every rule from q*, which is not the limit of this one. To get its numbers, say so.
+    rule, optimal = jaxq.Rule(lambda q0: q0, studies.expected_sarsa), jaxq.solve(studies.HOUSE).q
+    own = jaxq.simulate(studies.HOUSE, 0.1, 4000, rule=rule, at=[500, 4000], test_function="sup_error", target=optimal)
+    corrected = {
+        "own errors": jaxq.plots.numbers.error_curves(own, optimal)["mean"].values,
+        "own test sum": own.test_sum.values,
+    }
     for name, values in (program.outputs() | corrected).items():
         assert np.isfinite(values).any(), name
         np.testing.assert_allclose(values, NUMBERS[name], 1e-8, 1e-10, err_msg=name, strict=True)
