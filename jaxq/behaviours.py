@@ -18,6 +18,7 @@ __all__ = ["epsilon_greedy", "softmax"]
 
 EPSILONS = Allowed(0, 1, "a probability, from 0 to 1")
 TEMPERATURES = Allowed(1e-300, 1e300, "a positive number")
+SCHEDULE_ROUNDING = 1e-6  # once compiled, a schedule that falls to 0 can end just below it
 
 
 def epsilon_greedy(epsilon: Any = 0.1) -> Behaviour:
@@ -70,9 +71,7 @@ def softmax(temperature: Any = 1.0) -> Behaviour:
 
     def probabilities(here: Situation, **params: Array) -> Array:
         values, heat = action_values(here), temperature_at(here, *params.values())
-        coldest = max(
-            TEMPERATURES.least, float(jnp.finfo(heat.dtype).tiny)
-        )  # which is greedy, as a temperature of 0 is
+        coldest = max(TEMPERATURES.least, float(jnp.finfo(heat.dtype).tiny))  # as greedy as 0 is
         weights = jnp.exp((values - values.max()) / jnp.maximum(heat, coldest))
         return weights / weights.sum()
 
@@ -94,7 +93,8 @@ def setting(name: str, given: Any, allowed: Allowed) -> Callable[..., Array]:
     def scheduled(here: Situation) -> Array:
         by_visits = isinstance(given, PowerLaw) and given.by_visits
         value = jnp.asarray(given(here.visits.sum() + 1 if by_visits else here.step), float)
-        return jnp.where((value >= 0) & (value <= allowed.most), value, jnp.nan)
+        nearest = value.clip(0, min(allowed.most, float(jnp.finfo(value.dtype).max)))
+        return jnp.where(jnp.abs(value - nearest) <= SCHEDULE_ROUNDING, nearest, jnp.nan)
 
     if callable(given):
         return scheduled

@@ -5,12 +5,16 @@ from typing import Any
 import jax
 import numpy as np
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
+from scipy import special
 
 from ..problems.checks import SUM_TOLERANCE
 from .params import Update
 from .rule import TABLE, Rule, estimate_of
 from .transition import Transition
 from .writes import Assignment, Writes, update_with_writes
+
+IMPOSSIBLE = 1e-9  # a p-value
 
 
 def require_rule(rule: object) -> None:
@@ -35,6 +39,20 @@ def require_own_behaviour(rule: Rule, behaviour: ArrayLike | None, states: Array
         raise ValueError(
             f"{rule.name} was built for another behaviour than the one that runs, so its importance ratios would be "
             "wrong. Pass the same table of probabilities as behaviour= here and to the rule."
+        )
+
+
+def require_logged_behaviour(rule: Rule, visits: NDArray[np.float64]) -> None:
+    """The same for a log, which is refused only if chance cannot explain its actions, by a likelihood-ratio test."""
+    if (assumed := rule.traits.behaviour) is None:
+        return
+    expected = visits.sum(1, keepdims=True) * assumed
+    degrees = np.count_nonzero(expected) - np.count_nonzero(visits.any(1))
+    # Where visits are few, the statistic's mean is up to 1.4 times its degrees of freedom.
+    if special.chdtrc(max(degrees, 1), special.rel_entr(visits, expected).sum() * 2 / 1.4) < IMPOSSIBLE:
+        raise ValueError(
+            f"{rule.name} was built for another behaviour than the log's actions show, so its importance ratios would "
+            "be wrong. Pass the probabilities that chose them as behaviour= to the rule."
         )
 
 

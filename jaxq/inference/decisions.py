@@ -94,9 +94,9 @@ def estimate(
     """q* with plug-in intervals, the greedy policy, and the states where the log cannot tell the best action.
 
     It solves the log's empirical MDP, so there is no stepsize, and the order of the rows changes no bound. Errors are
-    clustered by the log's units, and a row counts as often as its count says. An estimate is NaN where it depends on a
-    state that no row leaves. Past 60 million pairs times states it gives the estimates and the policy alone, and says
-    so in `notes`.
+    clustered by the log's units, and a row counts as often as its count says. An estimate is NaN where a state that
+    no row leaves could move it by a standard error. Past 60 million pairs times states it gives the estimates and the
+    policy alone, and says so in `notes`.
 
     It warns if rows depend on each other beyond their units. It also warns where the greedy policy's value is
     optimistic, because the same rows chose that policy. `recommend` does not have that fault.

@@ -12,7 +12,7 @@ from ..problems import checks
 from ..problems.log import Log
 from .clustered import Floats, Rows
 from .dependence import dependence, variance_inflation
-from .influence import Influence
+from .influence import LEAVES, Influence
 from .policies import policy_for
 from .policy_model import PolicyModel
 from .reasons import TEXT, Reason
@@ -26,7 +26,7 @@ class Evaluation:
     """A policy's value from the episodes' starts, or its gain over another's.
 
     Attributes:
-        estimate, lower, upper: The estimate and its interval. The bounds are NaN where the data allow none.
+        estimate, lower, upper: The estimate and its interval. Each is NaN where the data allow none.
         reason: Why the interval should not be trusted, or "" if it is `reliable`.
         level: The chance that the interval covers.
         outside: The share of the policy's discounted steps that are taken where the log has no row.
@@ -64,7 +64,8 @@ def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start:
     summed within each unit, or each episode if the log has no units, so rows of one unit may depend on each other.
     It warns if the rows show that the units or episodes depend on each other.
 
-    Where the policy takes an action that the log never shows, the logged behaviour stands in, and the result says so.
+    Where the policy goes beyond what the log shows, the interval allows for that. If it could move the value by a
+    standard error, the estimate is NaN, and `notes` says which pairs to log.
     The policy must not have been chosen on this log, or its value is optimistic: `recommend` sees to that.
 
     Args:
@@ -87,6 +88,8 @@ def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start:
     rows = replace(rows, pair=rows.pair + rows.state * (n_actions - log.shape[1]), shape=given.probabilities.shape)
     model = PolicyModel(rows, given.probabilities, gamma)
     found = doubted(evaluation_of(model, level, log.states, given.actions), warn_of_dependence(log, rows, model))
+    if found.reason == LEAVES:
+        found = replace(found, estimate=np.nan, lower=np.nan, upper=np.nan)
     return with_starts(replace(found, notes=(*found.notes, *given.notes)), log, start)
 
 
@@ -113,13 +116,12 @@ def evaluation_of(model: PolicyModel, level: float, states: pd.Index, actions: p
         named = (checks.pair_name(pair, states, actions) for pair in largest(pairs.ravel()))
         notes.append(
             f"{100 * pairs.sum() / steps:.3g}% of the policy's steps take an action that the log never shows "
-            f"in that state, in {counted(np.count_nonzero(pairs), 'pair')}: {some(f'({name})' for name in named)}. "
-            "The logged behaviour stands in there."
+            f"in that state, in {counted(np.count_nonzero(pairs), 'pair')}: {some(f'({name})' for name in named)}."
         )
     if unknown.any():
         notes.append(
             f"{100 * unknown.sum() / steps:.3g}% of the policy's steps are in a state whose future the log does "
-            f"not show: {some(states[largest(unknown)])}. An average state stands in there."
+            f"not show: {some(states[largest(unknown)])}."
         )
     bounds = value.bounds(level)
     return Evaluation(*bounds, level=level, outside=float((pairs.sum() + unknown.sum()) / steps), notes=tuple(notes))

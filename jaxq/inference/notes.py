@@ -10,7 +10,7 @@ from .quantities import contrasts
 from .tables import Fit
 
 STRAY_ROWS, STRAY_SHARE = 3, 0.01  # of the rows of the commonest action
-UNKNOWN = "Its value is unknown, so estimates that depend on it are NaN."
+UNKNOWN = "Its value is unknown, so an estimate is NaN if that could move it by a standard error."
 
 
 def notes_on(log: Log, fit: Fit) -> list[str]:

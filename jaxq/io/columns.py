@@ -119,6 +119,12 @@ class Roles:
                 )
         return {role: places[0] for role, places in found.items() if places}
 
+    def is_declined(self, heading: Any) -> bool:
+        """Whether the user has said that no column has the role which this heading suggests."""
+        declined = (role for role, name in self.given.items() if name is None)
+        names = " ".join(table.get(role, "") for role in declined for table in (USUAL_NAMES, LIKELY_NAMES))
+        return simplified(heading) in names.split()
+
     def is_guess(self, role: str, heading: Any) -> bool:
         """Whether only a likely name gives this column its role."""
         return role not in self.given and simplified(heading) in LIKELY_NAMES.get(role, "").split()

@@ -117,6 +117,7 @@ def from_frame(
         heading or f"number {place + 1}" if isinstance(heading, str) else heading
         for place, heading in enumerate(header)
         if place not in places.values()
+        and not roles.is_declined(heading)
         and not (simplified(heading) in ROW_NAMES and (place == 0 or heading or is_blank(frame, place)))
     ]
     declined = frozenset(role for role, heading in roles.given.items() if heading is None)

@@ -15,7 +15,7 @@ from .style import axes, plain, stepsize_style, typeset
 BIAS = {"l1": r"$\ell_1$ norm of the bias", "linf": r"$\ell_\infty$ norm of the bias", "mse": "squared bias"}
 PREDICTIONS = {
     "linear": (r"$\alpha\,\|B\|$", ":"),
-    "frozen": (r"$\alpha\,\|B\|$, ties frozen", ":"),
+    "frozen": (r"$\alpha\,\|B\|$, ties frozen", "-."),
     "predicted": ("predict_bias", "-"),
 }
 MOST_TICKS = 6

@@ -14,7 +14,13 @@ from ..common.messages import some
 from ..common.numbers import whole
 from ..core.exploration import MAX_TIME_LIMIT, as_behaviour
 from ..core.rule import Rule, require_in_range
-from ..core.suitability import require_features_fit, require_own_behaviour, require_rule, require_sweepable
+from ..core.suitability import (
+    require_features_fit,
+    require_logged_behaviour,
+    require_own_behaviour,
+    require_rule,
+    require_sweepable,
+)
 from ..core.sweep import TRAJECTORY, checked_sampling
 from ..problems import checks
 from ..problems.behaviour import behaviour_table
@@ -166,6 +172,8 @@ def require_rule_suits(study: Study) -> None:
     if isinstance(mdp := study.problem, MDP) and study.rule.traits.behaviour is not None:
         behaviour = None if study.explores else behaviour_table(mdp, study.behaviour)
         require_own_behaviour(study.rule, behaviour, ~mdp.terminal)
+    elif isinstance(log := study.problem, Log):
+        require_logged_behaviour(study.rule, log.visits.values)
 
 
 def require_no_haven(log: Log) -> None:

@@ -179,8 +179,9 @@ class Finder:
 
     def require_no_idling(self, optimal: Floats, visits: Visits) -> None:
         """With γ = 1, a loop that pays nothing keeps any value that it is given, so q* is not the only fixed point."""
-        search = PolicyIteration(self.mdp)
-        actions = idle_actions(search.kernel, np.where(visits.pairs, search.reward, -np.inf))
+        mdp, search = self.mdp, PolicyIteration(self.mdp)
+        can_end = np.bincount(mdp.pair, mdp.probability * mdp.terminated, visits.pairs.size).reshape(mdp.shape) > 0
+        actions = idle_actions(search.kernel, np.where(visits.pairs & ~can_end, search.reward, -np.inf))
         if len(states := np.flatnonzero(actions != NO_ACTION)):
             firsts = self.first_estimates()
             too_high = (firsts > optimal + SAME * np.abs(optimal))[:, visits.pairs].any()

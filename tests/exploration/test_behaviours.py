@@ -212,3 +212,10 @@ def test_a_behaviour_may_be_rounded_as_a_row_of_p_may():
     rounded, exact = (jaxq.simulate(bandit, 0.1, 100, behaviour=[third] * 3).last for third in (0.333333, 1 / 3))
     np.testing.assert_allclose(rounded, exact, equal_nan=False)
     np.testing.assert_allclose(jaxq.solve(bandit, [0.333333] * 3).v, 4)
+
+
+@pytest.mark.parametrize("explorer", [jaxq.behaviours.softmax, jaxq.behaviours.epsilon_greedy])
+def test_a_schedule_that_rounds_to_below_zero_is_greedy(explorer):
+    mdp, behaviour = jaxq.MDP.from_arrays([[[1], [1]]], [[1, 0]], 0.5), explorer(optax.linear_schedule(1.0, 0.0, 100))
+    visits = jaxq.simulate(mdp, 0.1, 200, behaviour=behaviour, record="visits", at=[100, 200]).visits_at
+    assert visits.diff("step").values.ravel().tolist() == [100, 0]

@@ -144,7 +144,7 @@ def test_the_logged_behaviour_does_not_stand_in_for_a_slip_in_spelling(policy):
 def test_it_says_when_the_policy_leaves_the_data():
     found = jaxq.evaluate(table(*SALES), {"lead": {"call": 0.7, "visit": 0.3}}, 1)
     assert (found.reliable, found.reason, found.outside) == (False, "the policy leaves the data", pytest.approx(0.3))
-    assert found.estimate == pytest.approx(0.7 * 4.2 + 0.3 * 2.6)
+    assert np.isnan([found.estimate, found.lower, found.upper]).all()
     assert "(state lead, action visit)" in repr(found)
     # A trace of it is still named, but cannot move the value.
     found = jaxq.evaluate(table(*SALES), {"lead": {"call": 0.999, "visit": 0.001}}, 1)
@@ -160,7 +160,7 @@ def test_only_states_that_the_policy_reaches_matter():
 
 def test_a_state_that_no_row_leaves_is_not_taken_to_be_worth_nothing():
     found = jaxq.evaluate(table(("a", "go", 1, "a", 0, 80), ("a", "go", 1, "lost", 0, 20)), None, 0.9)
-    assert (found.estimate, found.reliable) == (pytest.approx(10), False)
+    assert np.isnan(found.estimate) and not found.reliable
     assert "does not show: lost." in repr(found)
 
 

@@ -24,7 +24,8 @@ def test_a_state_that_no_row_leaves_is_no_haven():
     assert found.estimate.sel(state="a", action="roam").isnull()
     assert found.reason.sel(state="a", action="roam") == "depends on a state that no row leaves"
     assert not (found.estimate > -10 + 1e-9).any() and found.policy[0] != "roam"
-    assert jaxq.evaluate(COSTS, "roam", 0.9).estimate == pytest.approx(-10)
+    assert jaxq.evaluate(COSTS, "roam", 0.9).reason == "the policy leaves the data"
+    assert np.isnan(jaxq.evaluate(COSTS, "roam", 0.9).estimate)
     assert jaxq.recommend(COSTS, 0.9).changed.empty
 
 

@@ -1,5 +1,6 @@
 """A reader does not guess what a column or a cell means, where a wrong guess would change the answer."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,7 @@ def test_a_heading_alone_makes_no_count_or_weight(heading, role, source):
     rows = source(ROWS.assign(**{heading: [70, 82, None]}))
     with pytest.raises(ValueError, match=f'ambiguous.*"{role}": "{heading}".*"{role}": None'):
         jaxq.read_log(rows)
-    with pytest.warns(UserWarning, match=f"not used: '{heading}'"):
+    with warnings.catch_warnings(action="error"):
         assert jaxq.read_log(rows, {role: None}).weight is None
 
 

@@ -1,5 +1,7 @@
 """What the columns of a log or a model can say, and that none is dropped in silence."""
 
+import warnings
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -64,7 +66,7 @@ def test_fractional_weights_are_relative():
     assert log.visits.item() == pytest.approx(4**2 / (3**2 + 1))
     with pytest.raises(ValueError, match="not whole numbers"):
         unweighted(log)
-    with pytest.warns(UserWarning, match="not used: 'weight'"):
+    with warnings.catch_warnings(action="error"):
         assert jaxq.read_log(ROWS.assign(weight=70), {"weight": None}).weight is None
     with pytest.raises(ValueError, match=r"row 1, column 'w'.*at least 0"):
         jaxq.read_log(ROWS.assign(w=[1, -1]), {"weight": "w"})

@@ -181,3 +181,10 @@ def test_saving_runs_no_theory_and_the_limit_can_be_asked_for_later(tmp_path):
     assert_allclose(jaxq.limit(loaded, rule=rule), limit(LINE, rule=rules.soft_q()))
     loaded.save(tmp_path / "again.nc")
     assert jaxq.compare(jaxq.load(tmp_path / "again.nc")).to_dataframe().equals(jaxq.compare(result).to_dataframe())
+
+
+def test_an_ending_that_pays_nothing_is_no_loop():
+    mdp = jaxq.envs.maximisation_bias()
+    found, optimal = jaxq.limit(jaxq.simulate(mdp, 0.1, 10, q0=5.0)), jaxq.solve(mdp).q
+    assert found.count() > 2
+    np.testing.assert_allclose(found, optimal.where(found.notnull()), atol=1e-12)

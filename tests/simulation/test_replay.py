@@ -97,3 +97,18 @@ def test_a_saved_trajectory_keeps_the_actions_that_a_state_has_not_taken_yet(tmp
     replayed = jaxq.replay(jaxq.read_log(tmp_path / "log.csv"), 0.5, 0.9).last
     assert replayed.notnull().sum() > 10
     np.testing.assert_array_equal(replayed, result.last.reindex_like(replayed).where(replayed.notnull()))
+
+
+def test_importance_ratios_must_be_those_of_the_logs_behaviour():
+    mdp = jaxq.MDP.from_arrays([[[1], [1]]], [[1, 0]], 0.9)
+    log = jaxq.trajectory(jaxq.simulate(mdp, 0.1, 50_000, behaviour=[0.9, 0.1]))
+
+    def value(behaviour):
+        rule = jaxq.rules.linear_td(np.ones((1, 1)), target=[0.5, 0.5], behaviour=behaviour)
+        return jaxq.replay(log, 0.01, 0.9, rule=rule).tail_average.item()
+
+    # A reward times its ratio has sd 1/6, and the value is ten times their mean over 25,000 steps. The ratios in
+    # front of the other terms at most triple that.
+    assert abs(value([0.9, 0.1]) - 5) < 4 * 3 * 10 / 6 / 25_000**0.5
+    with pytest.raises(ValueError, match="another behaviour than the log's"):
+        value([0.5, 0.5])
