@@ -43,7 +43,7 @@ def test_a_result_comes_back_whole_and_runs_on(case, tmp_path):
     assert_same_bits(jaxq.extend(loaded, 200), jaxq.extend(result, 200))
     with xr.open_dataset(tmp_path / "r.nc") as plain:
         np.testing.assert_array_equal(plain["last"], result.last)
-        assert (plain.seed, plain.engine, plain.format_version) == (result.seed, result.engine, 2)
+        assert (plain.seed, plain.engine, plain.format_version) == (result.seed, result.engine, 3)
         assert plain.jax_version
 
 
@@ -93,9 +93,9 @@ def test_damaged_and_newer_files_are_named(tmp_path, monkeypatch):
         with pytest.raises(ValueError, match="damaged"):
             jaxq.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(results, "VERSION", 3)
+        patch.setattr(results, "VERSION", 4)
         result.save(path)
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
         jaxq.load(path)
 
 
