@@ -92,10 +92,11 @@ def test_damaged_and_newer_files_are_named(tmp_path, monkeypatch):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             jaxq.load(path)
+    newer = results.VERSION + 1
     with monkeypatch.context() as patch:
-        patch.setattr(results, "VERSION", 4)
+        patch.setattr(results, "VERSION", newer)
         result.save(path)
-    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
+    with pytest.raises(ValueError, match=rf"version {newer}.*Upgrade"):
         jaxq.load(path)
 
 
