@@ -16,7 +16,8 @@ CAPTION = (
     "Each point is one log from a generated intensive-care problem with 25 treatments. Left: the exact "
     "value of the policy that recommend returns. Right: the error of its estimated value, as a share of the interval's "
     "half-width, so that points between the lines are covered. Points are spread sideways, so that they do not "
-    "hide each other. Standard errors are over logs."
+    "hide each other. Where recommend gives no estimate, its interval counts as not covering, and the half-width and "
+    "the decision table are those of the other logs. Standard errors are over logs."
 )
 GAIN = "The true gain over the logged policy"
 CLAIMS = {
@@ -69,6 +70,7 @@ def judged(found: Any, mdp: jaxq.MDP, logged: float) -> dict[str, float]:
         "true_value": value,
         "true_gain": value - logged,
         "estimate": found.value.estimate,
+        "estimated": float(np.isfinite(found.value.estimate)),
         "half_width": (found.value.upper - found.value.lower) / 2,
         "covers": float(found.value.lower <= value <= found.value.upper),
         "reliable": float(found.value.reliable),
@@ -86,6 +88,11 @@ def mean_and_error(values: pd.Series) -> tuple[float, float]:
     return array.mean(), np.maximum(array.std(ddof=1) / np.sqrt(len(array)), least)
 
 
+def measured(logs: pd.DataFrame, column: str) -> pd.Series:
+    """A log that gives no estimate has no width and no table to judge. It counts in all else."""
+    return logs[column][logs.estimated == 1] if column in ("half_width", "table_covers") else logs[column]
+
+
 def compute(simulate: Simulate, *, logs: dict[int, int], n_states: int) -> Tables:
     mdp, behaviour = ward(n_states)
     logged, best = (mdp.start @ jaxq.solve(mdp, policy=policy).v.values for policy in (behaviour, None))
@@ -97,7 +104,7 @@ def compute(simulate: Simulate, *, logs: dict[int, int], n_states: int) -> Table
             rows.append({"rows": length, "logged": logged, "best": best} | judged(found, mdp, logged))
     table = pd.DataFrame(rows)
     measures = [
-        Measure(claim, f"{length:,} rows, {len(own)} logs", *mean_and_error(own[column]))
+        Measure(claim, f"{length:,} rows, {len(own)} logs", *mean_and_error(measured(own, column)))
         for length, own in table.groupby("rows")
         for claim, column in MEASURED[length].items()
     ]

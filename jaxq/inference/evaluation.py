@@ -12,7 +12,7 @@ from ..problems import checks
 from ..problems.log import Log
 from .clustered import Floats, Rows
 from .dependence import dependence, variance_inflation
-from .influence import LEAVES, Influence
+from .influence import Influence
 from .policies import policy_for
 from .policy_model import PolicyModel
 from .reasons import TEXT, Reason
@@ -51,6 +51,8 @@ class Evaluation:
 
     def summary(self) -> str:
         """The numbers in one line."""
+        if np.isnan(self.estimate):
+            return f"no estimate: {self.reason}"
         interval = f"{100 * self.level:g}% interval {self.lower:.5g} to {self.upper:.5g}"
         numbers = f"{self.estimate:.5g} ({'no interval' if np.isnan(self.lower) else interval})"
         return numbers if self.reliable else f"{numbers}, not reliable: {self.reason}"
@@ -88,8 +90,6 @@ def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start:
     rows = replace(rows, pair=rows.pair + rows.state * (n_actions - log.shape[1]), shape=given.probabilities.shape)
     model = PolicyModel(rows, given.probabilities, gamma)
     found = doubted(evaluation_of(model, level, log.states, given.actions), warn_of_dependence(log, rows, model))
-    if found.reason == LEAVES:
-        found = replace(found, estimate=np.nan, lower=np.nan, upper=np.nan)
     return with_starts(replace(found, notes=(*found.notes, *given.notes)), log, start)
 
 

@@ -93,8 +93,9 @@ class Influence:
         # Each place outside the data could be as far off as any target seen, or all could be off by a typical amount.
         outside = np.abs(np.append(self.unseen_pairs, self.unknown_states))
         separately, together = farthest * np.linalg.norm(outside), typical * outside.sum()
+        if outside.any() and max(separately, together) ** 2 >= sampling:
+            return Bounds(np.nan, np.nan, np.nan, LEAVES)
         doubts = {
-            LEAVES: outside.any() and max(separately, together) ** 2 >= sampling,
             FEW_CLUSTERS: n_clusters < FEWEST_CLUSTERS,
             CONSTANT: sampling == 0,
             RARE: degrees < FEWEST_DEGREES or self.leans_on_a_rare_pair(),

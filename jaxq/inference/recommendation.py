@@ -117,13 +117,16 @@ def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Any = None)
     if changed.any():
         gain = Evaluation(*(Influence.of_value(new) - Influence.of_value(old)).bounds(level), level, value.outside)
         gain = with_starts(doubted(gain, cautions), log, start)
+    table = decision_table(log, choice, new, level)
+    if np.isnan(value.estimate):  # the differences rest on the same policy's values
+        table[["difference", "lower", "upper"]] = np.nan
     return Recommendation(
         policy=log.visits.copy(data=np.where(changed[:, None], actions, logged_everywhere(log))).rename("policy"),
         changed=log.states[changed],
         value=value,
         logged=logged,
         gain=gain,
-        table=decision_table(log, choice, new, level),
+        table=table,
     )
 
 

@@ -71,3 +71,13 @@ def test_rows_that_make_no_whole_episodes_show_no_starts():
     log = jaxq.read_log(episodes().sort_values("s")[:400])
     assert jaxq.evaluate(log, None, 1).reason == "the log does not show where episodes start"
     assert jaxq.evaluate(log, None, 1, start="a").estimate == pytest.approx(2)
+
+
+def test_a_recommendation_gives_no_number_that_rests_on_a_state_that_no_row_leaves():
+    rows = [("a", "mail", 1, "end", 1, 500), ("a", "call", 9, "end", 1, 400), ("a", "call", 5, "lost", 0, 100)]
+    found = jaxq.recommend(table(*rows), 0.9)
+    assert list(found.changed) == ["a"] and not found.gain_shown
+    for part in (found.value, found.logged, found.gain):
+        assert np.isnan([part.estimate, part.lower, part.upper]).all() and part.reason == "the policy leaves the data"
+    assert np.isnan(found.table[["difference", "lower", "upper"]].to_numpy()).all()
+    assert "nan" not in repr(found) and "lost" in repr(found)
