@@ -59,7 +59,7 @@ def compute(simulate: Simulate, *, budgets: tuple[int, ...], runs: int, problems
     rows, measures = [], []
     for name, mdp in list(cases().items())[:problems]:
         for steps in budgets:
-            advice = jaxq.theory.advise_stepsize(mdp, steps)
+            advice = jaxq.theory.advise_stepsize(mdp, steps, ties="frozen")
             result = simulate(mdp, advice.stepsizes, steps, runs=runs, burn_in=advice.burn_in)
             estimate = jaxq.extrapolate(result) if advice.extrapolate else result.tail_average
             own, grid = (
@@ -76,7 +76,8 @@ def compute(simulate: Simulate, *, budgets: tuple[int, ...], runs: int, problems
 def draw(tables: Tables) -> Figure:
     figure, axes = panels(1, 2)
     table = tables["advice"]
-    for ax, column, label in zip(axes.flat, ("best", "mse"), ("best of the grid search", "predicted"), strict=True):
+    labels = ("best of the grid search", "predicted with ties frozen")
+    for ax, column, label in zip(axes.flat, ("best", "mse"), labels, strict=True):
         ax.loglog(table[column], table.measured, "ko")
         ax.axline((1e-3, 1e-3), (1, 1), color="grey", linewidth=0.7, label="equal")
         ax.axline((1e-3, 2e-3), (1, 2), color="grey", linewidth=0.7, linestyle=":", label="twice")

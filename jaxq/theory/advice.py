@@ -1,7 +1,7 @@
 """Choosing a constant stepsize and a burn-in for a budget of steps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from scipy.interpolate import make_interp_spline
 from ..problems import checks
 from ..problems.mdp import MDP
 from .chain import Chain
+from .choosing import Ties, ties_matter
 from .linearisation import Linearisation
 from .prediction import CHECKED_STEPSIZE, predictable_chain, stationary_bias
 
@@ -39,17 +40,25 @@ class Advice:
         return [self.stepsize, 2 * self.stepsize] if self.extrapolate else [self.stepsize]
 
     def __repr__(self) -> str:
+        predicted = (
+            'Best actions tie, so no error is predicted. For that of a greedy policy held still, pass ties="frozen".'
+            if np.isnan(self.mse)
+            else f"Predicted mean squared error: {self.mse:.3g}, of which variance: {self.variance:.3g}."
+        )
         return (
             f"Use stepsizes={self.stepsizes} and burn_in={self.burn_in}, and take "
-            f"{'extrapolate(result)' if self.extrapolate else 'result.tail_average'}. "
-            f"Predicted mean squared error: {self.mse:.3g}, of which variance: {self.variance:.3g}."
+            f"{'extrapolate(result)' if self.extrapolate else 'result.tail_average'}. {predicted}"
         )
 
 
-def advise_stepsize(mdp: MDP, steps: int, behaviour: ArrayLike | None = None, *, q0: ArrayLike = 0) -> Advice:
+def advise_stepsize(
+    mdp: MDP, steps: int, behaviour: ArrayLike | None = None, *, q0: ArrayLike = 0, ties: Ties = None
+) -> Advice:
     """The constant stepsize, burn-in and estimator with the least predicted mean squared error after `steps` steps.
 
-    The error is `predict_bias`, plus the transient of the mean update from `q0`, plus the limit covariance.
+    The error is `predict_bias`, plus the transient of the mean update from `q0`, plus the limit covariance. Where best
+    actions tie, the choice is made with the covariance of a greedy policy held still. That is not the true one, so
+    `mse` and `variance` are NaN unless `ties="frozen"`.
 
     >>> import jaxq
     >>> mdp = jaxq.envs.gridworld_1x3()
@@ -67,6 +76,7 @@ def advise_stepsize(mdp: MDP, steps: int, behaviour: ArrayLike | None = None, *,
     ):
         raise ValueError(f"q0 must be a finite number, or a table of shape {mdp.shape}.")
     linear = Linearisation(chain)
+    kinked = ties_matter(linear, ties)
     checks.squarable(chain.reward, chain.reward_sd, linear.optimal.q, start)
     noise = np.trace(linear.limit_covariance())
     slowest_rate = 1 / linear.solve(np.ones(chain.n_pairs)).max()
@@ -100,7 +110,7 @@ def advise_stepsize(mdp: MDP, steps: int, behaviour: ArrayLike | None = None, *,
                 best = Advice(alpha, int(burn_ins[i]), extrapolate, mse=float(mse[i]), variance=float(variance[i]))
         if (single[1] ** 2).sum(1).min() > 4 * best.mse or (single[0] ** 2).sum() <= 1e-4 * best.mse:
             break  # the transient only grows from here, or there is no bias left to remove
-    return best
+    return replace(best, mse=np.nan, variance=np.nan) if kinked else best
 
 
 def transient_integral(chain: Chain, start: Floats, optimal: Floats, *, longest: float) -> Callable[[Any], Floats]:

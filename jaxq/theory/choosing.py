@@ -65,11 +65,15 @@ def linearise(
     return linear
 
 
-def require_no_ties(linear: Linearisation | RuleLinearisation, ties: Ties, *, zero_without_noise: bool = True) -> None:
-    """Refuse a quantity that a kink at the fixed point makes untrue, unless the user has frozen one side of it."""
+def ties_matter(linear: Linearisation | RuleLinearisation, ties: Ties, *, zero_without_noise: bool = True) -> bool:
+    """Whether a kink at the fixed point makes the linear formulas untrue, with neither side of it frozen."""
     if ties not in (None, "frozen"):
         raise ValueError(f'ties is {ties!r}. Give "frozen", or leave it out.')
-    if ties is None and linear.why_kinked and not (zero_without_noise and linear.is_noiseless):
+    return ties is None and bool(linear.why_kinked) and not (zero_without_noise and linear.is_noiseless)
+
+
+def require_no_ties(linear: Linearisation | RuleLinearisation, ties: Ties, *, zero_without_noise: bool = True) -> None:
+    if ties_matter(linear, ties, zero_without_noise=zero_without_noise):
         raise ValueError(
             f"{linear.why_kinked} So the update has no single derivative there, its bias is of order √α, and its "
             "covariance is not the papers'. For Q-learning's bias, use theory.predict_bias. For the recursion with its "

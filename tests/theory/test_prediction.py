@@ -73,3 +73,13 @@ def test_extrapolation_is_advised_where_the_bias_is_linear():
     result = jaxq.simulate(mdp, advice.stepsizes, 10**5, 400, burn_in=advice.burn_in)
     squares = ((jaxq.extrapolate(result) - jaxq.solve(mdp).q).values ** 2).sum((1, 2, 3))
     assert abs(squares.mean() - advice.mse) < 4 * squares.std() / np.sqrt(400)
+
+
+@pytest.mark.slow
+def test_under_ties_the_advice_predicts_no_error_unless_they_are_frozen():
+    tied = jaxq.MDP.from_arrays(np.ones((1, 2, 1)), np.ones((1, 2)), 0.5, action_axis=1, reward_sd=1)
+    advice, frozen = theory.advise_stepsize(tied, 10**5), theory.advise_stepsize(tied, 10**5, ties="frozen")
+    assert np.isnan([advice.mse, advice.variance]).all() and 'ties="frozen"' in repr(advice)
+    assert (advice.stepsizes, advice.burn_in) == (frozen.stepsizes, frozen.burn_in)
+    # With the first action held greedy, A⁻¹ΣA⁻ᵀ has the diagonal 8 and 4.
+    assert frozen.variance == pytest.approx(12 / (10**5 - frozen.burn_in), rel=0.1)
