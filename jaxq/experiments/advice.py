@@ -81,6 +81,6 @@ def draw(tables: Tables) -> Figure:
         ax.loglog(table[column], table.measured, "ko")
         ax.axline((1e-3, 1e-3), (1, 1), color="grey", linewidth=0.7, label="equal")
         ax.axline((1e-3, 2e-3), (1, 2), color="grey", linewidth=0.7, linestyle=":", label="twice")
-        ax.set(xlabel=f"mean squared error, {label}", ylabel="measured under the advice")
+        ax.set(xlabel=f"mean squared error,\n{label}", ylabel="measured under the advice")
         ax.legend()
     return figure
