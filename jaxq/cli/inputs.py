@@ -1,7 +1,6 @@
 """From words on the command line to problems, logs and stepsizes."""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import jaxq
+
+from ..common.messages import warn
 
 SCHEDULES = ("polynomial", "by_visits", "rescaled_linear")
 BEHAVIOURS = ("epsilon_greedy", "softmax")
@@ -85,7 +86,7 @@ def given(**options: Any) -> dict[str, Any]:
 
 def warn_unused(source: str, **options: Any) -> None:
     for name in given(**options):
-        warnings.warn(f"{name} is not used for {source}. Leave it out.", stacklevel=2)
+        warn(f"{name} is not used for {source}. Leave it out.")
 
 
 def built_in_problems() -> dict[str, Callable[..., "jaxq.MDP"]]:

@@ -1,7 +1,6 @@
 """Which engine runs a task, and on which devices."""
 
 import importlib.util
-import warnings
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,6 +8,7 @@ import jax
 
 from ..common.cgroups import usable_cores
 from ..common.jax_settings import cpu_backend
+from ..common.messages import warn
 from .compiled import CompiledEngine
 from .compiler.graph import Unsupported
 from .cuda import CudaEngine
@@ -90,4 +90,4 @@ def has_cuda_core() -> bool:
 
 @cache
 def warn_once(message: str) -> None:
-    warnings.warn(message, stacklevel=7)
+    warn(message)

@@ -1,7 +1,6 @@
 """Comparing results: means over runs, and paired differences with their standard errors."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..common import latex
-from ..common.messages import counted
+from ..common.messages import counted, warn
 from ..common.writing import write_csv
 from ..simulation.result import Result
 from ..stepsizes.notation import with_formulas
@@ -158,7 +157,7 @@ def compare(
     table = table[[*(name for name in table if name not in NUMBERS), *NUMBERS]]
     warn_unless_paired(everyone, baseline)
     for note in (gaps := missing_notes(table, of_errors)):
-        warnings.warn(note, stacklevel=2)
+        warn(note)
     return Comparison(table, (*setting_notes(everyone, baseline, truths), *gaps))
 
 

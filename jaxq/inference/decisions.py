@@ -1,6 +1,5 @@
 """`estimate`: from a log to values, intervals and a policy."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..common.messages import counted, some
+from ..common.messages import counted, some, warn
 from ..problems import checks
 from ..problems.log import Log
 from .dependence import dependence
@@ -136,7 +135,7 @@ def estimate(
         decided = Leads(fit.errors, level).decided
         cautions = dependence(fit.errors.inflation) + optimism(fit.errors, v["reliable"].values)
     for caution in cautions:
-        warnings.warn(caution, stacklevel=2)
+        warn(caution)
     return Estimate(
         **q | common,
         v=Intervals(**v | common),

@@ -1,13 +1,12 @@
 """`evaluate`: what a policy is worth, from a log."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..common.messages import counted, some
+from ..common.messages import counted, some, warn
 from ..problems import checks
 from ..problems.log import Log
 from .clustered import Floats, Rows
@@ -135,7 +134,7 @@ def warn_of_dependence(log: Log, rows: Rows, model: PolicyModel) -> list[str]:
         variance_inflation(target, log.pair, log.state, log.next_state, episode=episode, unit=log.unit)
     )
     for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
+        warn(caution)
     return cautions
 
 

@@ -1,6 +1,5 @@
 """Several results side by side: their names, what their runs have in common, and the error of a difference."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..common.messages import some
+from ..common.messages import some, warn
 from ..problems.behaviour import behaviour_table
 from ..problems.mdp import MDP
 from ..simulation.identity import plain_arguments
@@ -124,7 +123,7 @@ def same_problem(first: Study, second: Study) -> bool:
 def warn_unless_paired(results: list[Named], baseline: Named) -> None:
     for other in results:
         if other is not baseline and (found := pairing(other, baseline)).kind not in PAIRED:
-            warnings.warn(found.note, stacklevel=4)
+            warn(found.note)
 
 
 def by_run(series: Series, study: Study) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """What each run of a result scores: the error of an estimate, or the return or length of its episodes."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..common.messages import warn
 from ..simulation.limit import limit_of
 from ..simulation.result import Result, study_of
 from ..simulation.study import Study
@@ -72,10 +72,7 @@ def target_of(result: Result, target: Any = None) -> xr.DataArray:
     leading = {dim: labels for dim, labels in leading.items() if getattr(target, "sizes", {}).get(dim, 1) > 1}
     values = as_target(study, target, leading)
     if (np.isnan(values) & study.learned).any():
-        warnings.warn(
-            "The target is NaN at entries that can be visited, so the error is NaN. Pass target= with numbers there.",
-            stacklevel=3,
-        )
+        warn("The target is NaN at entries that can be visited, so the error is NaN. Pass target= with numbers there.")
     return xr.DataArray(values, leading | {name: list(swept) for name, swept in study.swept.items()} | study.coords)
 
 
@@ -129,8 +126,5 @@ def episode_series(result: Result, metric: str, where: Where) -> Iterator[Series
     if record not in result.data:
         raise ValueError(f"This result of {study.rule.name} has no episodes. Run simulate again with episodes=500.")
     if narrowed(result.diverged, where).any():
-        warnings.warn(
-            f"Some runs diverged under {study.rule.name}, and their episodes count too. result.diverged marks them.",
-            stacklevel=2,
-        )
+        warn(f"Some runs diverged under {study.rule.name}, and their episodes count too. result.diverged marks them.")
     return series_of(narrowed(result.data[record], where), study)

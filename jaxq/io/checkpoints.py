@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
+from ..common.messages import warn
 from ..common.writing import atomic_path
 
 FORMAT, VERSION = "jaxq checkpoint", 3
@@ -67,10 +67,7 @@ def locked(path: str | os.PathLike[str]) -> Iterator[tuple[Path, bool]]:
     except OSError as error:
         if error.errno not in NO_LOCKS:
             raise
-        warnings.warn(
-            f"The file system of {target.parent} has no locks. Give each running process a checkpoint of its own.",
-            stacklevel=1,
-        )
+        warn(f"The file system of {target.parent} has no locks. Give each running process a checkpoint of its own.")
     try:
         yield target, lock.is_locked
     finally:

@@ -1,13 +1,12 @@
 """Reading a log of transitions from a table."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..common.messages import some
+from ..common.messages import some, warn
 from ..problems.log import Log, as_effective_rows, rows_of
 from ..problems.outcomes import refuse_unpaid, state_mask
 from . import labels, numbers, panels
@@ -116,9 +115,8 @@ def ending_at(terminal: Any, log: Log) -> Log:
     if not leaves.any():
         return log
     refuse_unpaid(log.reward, leaves, log.state, log.states)
-    warnings.warn(
+    warn(
         f"{log.name} has rows that leave terminal state {some(log.states[np.unique(log.state[leaves])])}. The episode "
-        "ends on arrival, so they are left out.",
-        stacklevel=3,
+        "ends on arrival, so they are left out."
     )
     return rows_of(log, np.flatnonzero(~leaves))

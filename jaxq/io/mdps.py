@@ -1,7 +1,6 @@
 """Reading an MDP from a table of outcomes or an npz file."""
 
 import os
-import warnings
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.messages import some
+from ..common.messages import some, warn
 from ..problems import checks
 from ..problems.mdp import MDP, assemble
 from ..problems.outcomes import Outcomes
@@ -89,7 +88,7 @@ def read_mdp(
     if terminated is None:
         terminated = cells.optional_flags(table, "done")
     elif "done" in table.cells:
-        warnings.warn(f"The column {table.headings['done']!r} is not used: a model only terminates.", stacklevel=2)
+        warn(f"The column {table.headings['done']!r} is not used: a model only terminates.")
     if terminated is None:
         terminated = np.zeros(len(table.cells), bool)
     states, state, successor = labels.states_and_successors(table, mark, terminated)
@@ -127,10 +126,9 @@ def from_npz(path: Path, given: dict[str, Any]) -> MDP:
         overridden = {name for role in roles if given.get(role) is not None for name in ARRAYS[role]}
         unused = [repr(name) for name in stored if name not in names.values() and name.lower() not in overridden]
     if unused:
-        warnings.warn(
+        warn(
             f"{path.name} has arrays that are not used: {', '.join(unused)}. If one of them matters, give it a role "
-            f'with columns={{"ROLE": "its name"}}. The roles are {", ".join(ARRAYS)}.',
-            stacklevel=3,
+            f'with columns={{"ROLE": "its name"}}. The roles are {", ".join(ARRAYS)}.'
         )
     if pay == "cost":
         arguments["R"] = 0.0 - checks.numbers(arguments.pop("cost"), "cost")

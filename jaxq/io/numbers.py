@@ -1,6 +1,5 @@
 """Columns of numbers, with either decimal mark."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..common.messages import warn
 from .columns import simplified
 from .tables import Table
 
@@ -91,9 +91,8 @@ def rewards(table: Table, decimal: str) -> NDArray[np.float64]:
     if "cost" in table.cells:
         return 0.0 - numbers(table, "cost", decimal)
     if "cost" in simplified(table.headings["reward"]):
-        warnings.warn(
+        warn(
             f"The column {table.headings['reward']!r} is read as a reward, and so is maximised. To minimise it, pass "
-            'columns={"cost": "its name"}.',
-            stacklevel=3,
+            'columns={"cost": "its name"}.'
         )
     return numbers(table, "reward", decimal)

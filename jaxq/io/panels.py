@@ -1,13 +1,12 @@
 """A panel has a row for each unit and time, and no next state. That is the state of the unit's next row."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.messages import counted
+from ..common.messages import counted, warn
 from ..problems.outcomes import state_mask
 from . import cells, labels, numbers
 from .steps import Flags, Steps, endings
@@ -89,11 +88,10 @@ def cut_at_gaps(table: Table, time: NDArray, leads_on: Flags, *, truncated: Flag
                 'The next row of its unit comes later than usual. If rows are missing between, pass gaps="cut". If it '
                 'is one move however long it took, pass gaps="move".',
             )
-        warnings.warn(
+        warn(
             f"In {table.name}, {counted(unexplained.sum(), 'step')} in {table.headings['time']!r} took longer than "
             f"usual, the first after row {table.cells.index[unexplained.argmax()]}. The times keep to no fixed "
-            "period, so each step is one move, and is discounted once.",
-            stacklevel=4,
+            "period, so each step is one move, and is discounted once."
         )
     return long & (truncated if gaps is None else gaps == "cut")
 
@@ -143,10 +141,9 @@ def one_sided(
     share = np.bincount(pair, ended) / np.maximum(kept + lost, 1)
     if share @ lost <= MATERIAL * np.sqrt((kept + lost) @ (share * (1 - share))):
         return np.zeros_like(surplus)
-    warnings.warn(
+    warn(
         f"At the last time of {table.name}, only the rows that end an episode show what followed. To keep just those "
-        f"would make endings look too frequent, so {counted(surplus.sum(), 'such row')} give no move either.",
-        stacklevel=4,
+        f"would make endings look too frequent, so {counted(surplus.sum(), 'such row')} give no move either."
     )
     return surplus
 

@@ -4,13 +4,11 @@ After an episode ends, the next `step` of a Gymnasium vector environment ignores
 first state of a new episode. A loop that logs every step thus writes a false move from the last state to the first.
 """
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.messages import counted
+from ..common.messages import counted, warn
 from ..problems.log import Log, rows_of
 
 MOST_ENVIRONMENTS = 4096
@@ -29,10 +27,9 @@ def without_resets(log: Log, known: bool | None) -> Log:
         resets = before[could_reset(log, ended, before, before + lag)] + lag
         if len(resets) >= SHARE * len(before) and (known or are_no_moves(log, resets, lag)):
             if not known:
-                warnings.warn(
+                warn(
                     f"{log.name} has {counted(len(resets), 'row')} after endings that are resets, as Gymnasium's "
-                    "vector environments log them, so they are left out. Pass autoreset=False if they are real moves.",
-                    stacklevel=3,
+                    "vector environments log them, so they are left out. Pass autoreset=False if they are real moves."
                 )
             order = np.argsort(np.arange(len(log)) % lag, kind="stable")  # one environment after another
             return rows_of(log, order[~np.isin(order, resets)])

@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from ..common.messages import some
+from ..common.messages import some, warn
 from . import arrow
 from .archives import is_misnamed, unpacked
 from .columns import Roles
@@ -63,7 +62,7 @@ def warn_unused(source: str, **given: Any) -> None:
     """Warn of each option that is not None, and that a `source` such as "a DataFrame" has no use for."""
     for name, value in given.items():
         if value is not None:
-            warnings.warn(f"{name} is not used for {source}. Leave it out.", stacklevel=3)
+            warn(f"{name} is not used for {source}. Leave it out.")
 
 
 def other_than_utf8(encoding: str) -> str | None:
@@ -90,10 +89,9 @@ def read_table(source: Source, roles: Roles, *, encoding: str, decimal: str | No
 
 def warn_of_unused_columns(table: Table, roles: Roles) -> None:
     if table.unused:
-        warnings.warn(
+        warn(
             f"{table.name} has columns that are not used: {', '.join(map(repr, table.unused))}. If one matters, "
-            f'give it a role with columns={{"ROLE": "its name"}}. The optional roles are {", ".join(roles.optional)}.',
-            stacklevel=3,
+            f'give it a role with columns={{"ROLE": "its name"}}. The optional roles are {", ".join(roles.optional)}.'
         )
 
 

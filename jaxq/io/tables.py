@@ -1,7 +1,6 @@
 """A table whose columns are named by role, and the limits on its size."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeVar
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.messages import warn
 from .columns import Roles, simplified
 
 MAX_BYTES, MAX_ROWS = 2**31, 5 * 10**7
@@ -88,7 +88,7 @@ class Table:
 
     def give_up(self, role: str, reason: str) -> None:
         """Say that a column does not get the role that its heading suggests, since its cells belie it."""
-        warnings.warn(f"The column {self.headings[role]!r} is not used as the {role}: {reason}", stacklevel=5)
+        warn(f"The column {self.headings[role]!r} is not used as the {role}: {reason}")
 
 
 def within_limit(size: int, limit: int, *, unit: str, name: str) -> None:

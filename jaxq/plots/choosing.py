@@ -1,6 +1,5 @@
 """Choosing what a plot shows: its results, their stepsizes and the values of swept parameters."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..common.messages import counted
+from ..common.messages import counted, warn
 from ..inference.pairing import Named, Results, is_several, named, warn_unless_paired
 from ..inference.variants import Where, narrowed, parameters
 from ..simulation.result import Result, study_of
@@ -26,10 +25,9 @@ def warn_of_divergence(result: Result, where: Where) -> None:
     lost = lost.sel(statistic="mean") if "statistic" in lost.dims else lost
     if lost.values.any():
         count = counted(int(lost.values.reshape(len(lost), -1).any(1).sum()), "run") if "run" in lost.dims else "Runs"
-        warnings.warn(
+        warn(
             f"{count} diverged under {study_of(result, 'A plot').rule.name}. The plot shows no mean or "
-            "distribution where a run has diverged. result.diverged marks them.",
-            stacklevel=5,
+            "distribution where a run has diverged. result.diverged marks them."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from .. import theory
+from ..common.messages import warn
 from ..simulation.applicability import theory_arguments
 from ..simulation.study import Study
 
@@ -18,7 +19,7 @@ def limit_sd(study: Study, variant: Mapping[str, float], entry: int) -> float:
     try:
         variance = theory.limit_covariance(**theory_arguments(study, variant)).values[entry, entry]
     except ValueError as reason:
-        warnings.warn(f"No limit law is known for {study.rule.name} here. {reason}", theory.TheoryWarning, stacklevel=2)
+        warn(f"No limit law is known for {study.rule.name} here. {reason}", theory.TheoryWarning)
         return np.nan
     return float(np.sqrt(variance.clip(0)))  # rounding can take a variance of 0 below it
 
@@ -41,7 +42,7 @@ def predicted_biases(
             reasons.append(f"{missing} for {study.rule.name} here. {reason}")
         found.append(biases)
     for message in dict.fromkeys(reasons):
-        warnings.warn(message, theory.TheoryWarning, stacklevel=2)
+        warn(message, theory.TheoryWarning)
     return found
 
 

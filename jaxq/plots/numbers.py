@@ -3,7 +3,6 @@
 A sweep adds a column for each parameter, and "variant", which is their values in words. Several results add "result".
 """
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..common.messages import counted, some
+from ..common.messages import counted, some, warn
 from ..inference import pairing
 from ..inference.pairing import Named, Results
 from ..inference.scores import (
@@ -121,10 +120,9 @@ def ended(series: Series, name: str) -> xr.DataArray:
     """The episodes that every run has ended. Later ones would show only the runs whose episodes were short."""
     whole = series.values.notnull().all("run").values
     if not whole.all():
-        warnings.warn(
+        warn(
             f"The curve of {name} ({series.label}) stops after {counted(whole.sum(), 'episode')} of {len(whole):,}, "
-            "since some runs ended no more. Give more steps to see the rest.",
-            stacklevel=7,
+            "since some runs ended no more. Give more steps to see the rest."
         )
     return series.values.isel(episode=whole)
 

@@ -1,6 +1,5 @@
 """The look that all plots share: a colour and marker for a stepsize, labels, and fonts that journals accept."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from ..common import latex
+from ..common.messages import warn
 from ..stepsizes.notation import with_formulas
 
 # Okabe and Ito's colours, for the stepsizes 0.1, 0.2, 0.4, … and round again.
@@ -85,10 +85,9 @@ def save_with_true_type(figure: Figure, fname: Any, **options: Any) -> None:
 
     shares_fonts = isinstance(fname, PdfPages)  # it embeds them when it closes, and all its pages must agree
     if shares_fonts and mpl.rcParams["pdf.fonttype"] == 3:
-        warnings.warn(
+        warn(
             "This PDF of several pages gets Type 3 fonts. "
-            'Set matplotlib.rcParams["pdf.fonttype"] = 42 before opening it.',
-            stacklevel=3,
+            'Set matplotlib.rcParams["pdf.fonttype"] = 42 before opening it.'
         )
     with mpl.rc_context({} if shares_fonts else TRUE_TYPE):
         type(figure).savefig(figure, fname, **options)

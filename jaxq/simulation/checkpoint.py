@@ -2,12 +2,12 @@
 
 import os
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..common.messages import warn
 from ..io.checkpoints import locked, read_checkpoint, refusal, write_checkpoint
 from . import fingerprints, version_1, version_2
 from .identity import LOG_EPISODES, identity
@@ -41,7 +41,7 @@ class Checkpoint:
         try:
             self.write(work)
         except OSError as error:
-            warnings.warn(f"{error.strerror} The run carries on, and tries again.", stacklevel=2)
+            warn(f"{error.strerror} The run carries on, and tries again.")
         now = time.perf_counter()
         self.next_save = now + max(SECONDS_BETWEEN, WORK_PER_SAVE * (now - started))
 

@@ -1,7 +1,6 @@
 """From a study to its result."""
 
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,7 +9,7 @@ import jax
 import numpy as np
 
 from ..common.jax_settings import in_float64
-from ..common.messages import counted, some
+from ..common.messages import counted, some, warn
 from ..core.walk import outcome_masses
 from ..engines.choice import choose_engine
 from ..engines.engine import Engine
@@ -114,10 +113,9 @@ def warn_of_unreached(study: Study) -> None:
         unseen = np.flatnonzero(reachable_pairs(mdp, np.ones(len(mdp.pair), bool)) & ~reached)
         if len(unseen):
             names = some(f"({pair_name(pair, mdp.states, mdp.actions)})" for pair in unseen)
-            warnings.warn(
+            warn(
                 f"{counted(len(unseen), 'pair')} will go unseen, as the behaviour policy never reaches them: {names}. "
-                "They keep q0 while learning, and hold NaN in the result. result.unseen lists them.",
-                stacklevel=4,
+                "They keep q0 while learning, and hold NaN in the result. result.unseen lists them."
             )
 
 
@@ -129,9 +127,8 @@ def warn_of_divergence(result: Result) -> None:
             if study.reduce
             else "result.diverged marks them and their tables hold NaN; the others stand."
         )
-        warnings.warn(
+        warn(
             f"Some runs diverged at stepsize {some(lost)}. {effect} {why_nan(study) or 'Try a smaller stepsize.'}"
             + " A run also counts as diverged once its behaviour gives probabilities that are not valid."
-            * study.explores,
-            stacklevel=5,
+            * study.explores
         )

@@ -1,12 +1,11 @@
 """Where float32 is worth having, and where it would mislead."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from ..common.jax_settings import cpu_backend
-from ..common.messages import some
+from ..common.messages import some, warn
 from ..engines.library import library_fault
 from ..engines.prebuilt import is_prebuilt
 from .study import Study
@@ -20,7 +19,7 @@ def usable_precision(study: Study, engine: str) -> Study:
     """In float64 unless float32 is asked for, faster and safe. `defaulted` then keeps that it was asked for."""
     if study.dtype == "float64" or not (cause := no_gain(study, engine) or risk(study)):
         return study
-    warnings.warn(f"Running in float64. {cause}", stacklevel=4)
+    warn(f"Running in float64. {cause}")
     return replace(study, dtype="float64", defaulted=(*study.defaulted, "dtype"))
 
 

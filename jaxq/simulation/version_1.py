@@ -1,11 +1,11 @@
 """Reading what format version 1 stored."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ..common.digests import digest
+from ..common.messages import warn
 from ..core.rule import TABLE
 from ..core.sweep import TRAJECTORY
 from ..problems.mdp import MDP
@@ -54,10 +54,9 @@ def usable_work(study: Study, arrays: Arrays) -> Arrays:
     miscounted = study.stepsizes.by_visits.any() and (study.synchronous or study.rule.traits.tables > 1)
     if not miscounted:
         return arrays
-    warnings.warn(
+    warn(
         f"This file is from a release that counted visits wrongly for {study.rule.name}, so its numbers at stepsizes "
-        "by visits are wrong. Carrying on from it starts again at step 0.",
-        stacklevel=4,
+        "by visits are wrong. Carrying on from it starts again at step 0."
     )
     return Work().to_arrays()
 

@@ -1,12 +1,12 @@
 """Where a rule's mean update vanishes, and whether that point attracts."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.messages import warn
 from ..core.rule import Rule
 from ..problems.mdp import MDP
 from .any_rule import RuleLinearisation
@@ -42,7 +42,7 @@ def fixed_point(
     if rule is not None and not closed_form:
         linear = RuleLinearisation(chain_for(mdp, behaviour, rule), rule, params, q0)
         if linear.equilibrium.why_unstable:
-            warnings.warn(linear.equilibrium.why_unstable, TheoryWarning, stacklevel=2)
+            warn(linear.equilibrium.why_unstable, TheoryWarning)
         return linear.estimate.vector(linear.fixed_point, "fixed_point")
     if rule is not None and rule.features is not None:
         return linear_fixed_point(mdp, rule.features, behaviour).rename("fixed_point")

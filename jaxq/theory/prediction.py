@@ -1,11 +1,10 @@
 """The stationary bias at stepsizes too large for αB."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.messages import warn
 from ..problems.mdp import MDP
 from .chain import Chain, ergodic_chain
 from .diagnostics import TheoryWarning, checked_stepsize, require_dense
@@ -36,11 +35,10 @@ def predict_bias(mdp: MDP, alpha: float, behaviour: ArrayLike | None = None) -> 
             "jaxq.simulate."
         )
     if alpha > CHECKED_STEPSIZE or mdp.gamma > CHECKED_DISCOUNT:
-        warnings.warn(
+        warn(
             f"α = {alpha:g} with γ = {mdp.gamma:g} is outside the range where the prediction was checked against "
             f"simulation: α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. jaxq.simulate measures the bias.",
             TheoryWarning,
-            stacklevel=2,
         )
     return chain.labelled(bias, "predicted_bias")
 
