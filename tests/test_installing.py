@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import site
 import subprocess
 import sys
 import zipfile
@@ -53,14 +54,39 @@ def test_the_packages_that_a_python_lacks_are_named():
     assert b"cuda.core, filelock, jax," in done.stderr
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
-def test_a_compiler_that_fails_still_gives_a_wheel(tmp_path):
-    compiler = script(tmp_path / "cxx", 'case "$*" in *engines/native*) exit 1;; esac\nexec c++ "$@"')
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """One whose compiler fails, which is quick to build."""
+    if not shutil.which("cmake"):
+        pytest.skip("needs CMake")
+    folder = tmp_path_factory.mktemp("wheel")
+    compiler = script(folder / "cxx", 'case "$*" in *engines/native*) exit 1;; esac\nexec c++ "$@"')
     build = "import sys, scikit_build_core.build as b; b.build_wheel(sys.argv[1])"
-    subprocess.run(
-        [sys.executable, "-c", build, tmp_path], cwd=ROOT, env=os.environ | {"CXX": str(compiler)}, check=True
-    )
-    with zipfile.ZipFile(tmp_path / f"jaxq-{jaxq.__version__}-py3-none-any.whl") as wheel:
-        assert "jaxq/engines/scan.py" in wheel.namelist()
-        assert "_jaxq_native.so" not in wheel.namelist()
+    subprocess.run([sys.executable, "-c", build, folder], cwd=ROOT, env=os.environ | {"CXX": str(compiler)}, check=True)
+    with zipfile.ZipFile(folder / f"jaxq-{jaxq.__version__}-py3-none-any.whl") as opened:
+        yield opened
+
+
+@pytest.mark.slow
+def test_a_compiler_that_fails_still_gives_a_wheel(wheel):
+    assert "jaxq/engines/scan.py" in wheel.namelist()
+    assert "_jaxq_native.so" not in wheel.namelist()
+
+
+@pytest.mark.slow
+def test_a_wheel_holds_the_experiments_inside_the_package(wheel):
+    assert {name.partition("/")[0] for name in wheel.namelist()} == {"jaxq", f"jaxq-{jaxq.__version__}.dist-info"}
+    files = {f"jaxq/experiments/{path.name}" for path in (ROOT / "experiments").glob("*.*")}
+    assert {name for name in wheel.namelist() if "experiments" in name} == files
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["clone", "wheel"])
+def test_a_users_own_experiments_are_not_taken_for_ours(source, wheel, tmp_path):
+    (tmp_path / "experiments").mkdir()
+    (tmp_path / "experiments" / "__init__.py").write_text("raise SystemExit('These are not the experiments of jaxq.')")
+    wheel.extractall(tmp_path / "installed")
+    path = [str(ROOT if source == "clone" else tmp_path / "installed"), *site.getsitepackages()]
+    line = [sys.executable, "-S", "-m", "jaxq", "reproduce", "--help"]  # -S passes over the editable install
+    done = subprocess.run(line, cwd=tmp_path, env={"PYTHONPATH": os.pathsep.join(path)}, capture_output=True, text=True)
+    assert "cliff_walking" in done.stdout, done.stderr

@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 import jaxq
 
-from ..experiments import registry
 from . import destinations, inputs, outputs, rules
 from .inputs import (
     ActionAxis,
@@ -308,35 +307,3 @@ def plot(
             stored = with_code(stored, rule=learner)
         draw(stored, kind, output, where=rules.params(params), against=against)
     print(f"Drew {output}")
-
-
-@app.command()
-def reproduce(
-    names: Annotated[
-        list[str] | None,
-        Argument(
-            help="figures (Figures 1 and 2, the default), report (everything, on one page), or any of: "
-            f"{', '.join(registry.NAMES)}."
-        ),
-    ] = None,
-    quick: Annotated[bool, Option("--quick", help="A small budget, written to the subfolder quick.")] = False,
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")] = Path("output"),
-) -> None:
-    """Draw the papers' figures and test their claims.
-
-    Numbers that the same code made are reused, and an interrupted experiment carries on from its checkpoints.
-    """
-    requests = names or ["figures"]
-    chosen, folder = registry.expand(requests), output / "quick" if quick else output
-    destinations.make_folder(folder)
-
-    from ..experiments import report, runner  # they load JAX, which --help should not wait for
-
-    outcomes = {}
-    for name in chosen:
-        print(f"{name} ...", flush=True)
-        with orderly_interrupt():
-            outcomes[name] = runner.run(name, folder, quick=quick, for_report=name not in requests)
-        print(report.summary(outcomes[name]), flush=True)
-    if "report" in requests:
-        print(f"The report is {report.write_report([outcomes[name] for name in registry.NAMES], folder, quick)}")

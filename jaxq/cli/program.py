@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from . import deciding, doctor
+from . import deciding, doctor, reproduce
 from .commands import app
 from .interrupts import INTERRUPTED
 from .wording import for_command_line
@@ -18,6 +18,7 @@ NOT_FINITE = (
     "Some numbers overflowed or are undefined, so do not use this output. If rewards are huge, scale them down."
 )
 
+app.command()(reproduce.reproduce)
 app.command()(deciding.evaluate)
 app.command()(deciding.recommend)
 app.command()(doctor.doctor)

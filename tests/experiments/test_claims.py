@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.experiments import advice, coverage, predicted_bias, sandwich
-from jaxq.experiments.claims import FAILS, HOLDS, NOT_MEASURED, UNRESOLVED, Claim, judge, measure
-from jaxq.experiments.registry import LOGS, NAMES, experiment
-from jaxq.experiments.statistics import entries, visitable
+from experiments import advice, coverage, predicted_bias, sandwich
+from experiments.claims import FAILS, HOLDS, NOT_MEASURED, UNRESOLVED, Claim, judge, measure
+from experiments.registry import LOGS, NAMES, experiment
+from experiments.statistics import entries, visitable
 
 LINE = jaxq.envs.gridworld_1x3()
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import jaxq
-from jaxq.experiments.decisions import judged, mean_and_error
-from jaxq.experiments.ward import ward
+from experiments.decisions import judged, mean_and_error
+from experiments.ward import ward
 
 
 def test_the_ward_is_as_its_description_says():

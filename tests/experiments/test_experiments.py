@@ -1,19 +1,20 @@
 import re
+import shutil
 import sys
 import warnings
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 
 import jax.numpy as jnp
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 
 import jaxq
+from experiments import error_curves, runner, sandwich
+from experiments.claims import FAILS, HOLDS, judge
+from experiments.registry import NAMES
 from jaxq.cli import main
-from jaxq.experiments import error_curves, runner, sandwich, store
-from jaxq.experiments.claims import FAILS, HOLDS, Claim, Measure, judge
-from jaxq.experiments.registry import NAMES
 from tests.support import ROOT
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -58,54 +59,89 @@ def test_the_figures_are_drawn(reproduce):
     assert pd.read_csv(folder / "figure1.curves.csv").groupby("problem").curve.nunique().tolist() == [7, 7, 7]
 
 
+TOY = """
+import pandas as pd
+from matplotlib.figure import Figure
+
+from .claims import Claim, Measure
+
+FULL, REPORT, CLAIMS = {"steps": 200}, {"steps": 100}, {"small": Claim("", "", "", high=99)}
+interrupted = False
+
+
+def compute(simulate, steps):
+    checkpoint = simulate.folder / "1.npz"
+    resumed = checkpoint.exists()
+    simulate.folder.mkdir(parents=True, exist_ok=True)
+    checkpoint.touch()
+    if interrupted:
+        raise KeyboardInterrupt
+    return {"measures": pd.DataFrame([Measure("small", "", float(resumed), 0.1)])}
+
+
+def draw(tables):
+    return Figure(figsize=(1, 1))
+"""
+
+
 @pytest.fixture
-def toy(tmp_path, monkeypatch):
-    """An experiment of one checkpointed call, in a package whose one source file `edit` changes."""
+def start(tmp_path, monkeypatch):
+    """Loads a copy of the experiments afresh, as a new process would, and returns a toy among them and its run."""
+    shutil.copytree(ROOT / "experiments", tmp_path / "copied", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "copied" / "toy.py").write_text(TOY)
+    (tmp_path / "jaxq").mkdir()
+    monkeypatch.setattr(jaxq, "__file__", str(tmp_path / "jaxq" / "__init__.py"))
+    monkeypatch.syspath_prepend(tmp_path)
 
-    def compute(simulate, steps):
-        toy.found_checkpoint = (simulate.folder / "1.npz").exists()
-        value = simulate(LINE, 0.1, steps).last.max().item()
-        if toy.interrupted:
-            raise KeyboardInterrupt
-        return {"measures": pd.DataFrame([Measure("small", "", value, 0.1)])}
+    def forget():
+        for name in [name for name in sys.modules if name.partition(".")[0] == "copied"]:
+            del sys.modules[name]
 
-    def edit(text):
-        (tmp_path / "kernel.cc").write_text(text)
-        store.code_digest.cache_clear()
+    def start():
+        forget()
+        return import_module("copied.toy"), partial(import_module("copied.runner").run, "toy", tmp_path)
 
-    toy = SimpleNamespace(FULL={"steps": 200}, REPORT={"steps": 100}, CLAIMS={"small": Claim("", "", "", high=99)})
-    toy.compute, toy.draw, toy.edit, toy.interrupted = compute, lambda tables: Figure(figsize=(1, 1)), edit, False
-    toy.run = partial(runner.run, "toy", tmp_path)
-    monkeypatch.setattr(runner, "experiment", lambda name: toy)
-    monkeypatch.setattr(runner, "LONG_RUN", 1)
-    monkeypatch.setattr(store, "PACKAGE", tmp_path)
-    edit("first")
-    return toy
+    yield start
+    forget()
 
 
-def test_numbers_are_reused_only_if_nothing_has_changed(toy, tmp_path):
-    assert [toy.run(for_report=True).reused, toy.run().reused, toy.run().reused] == [False, False, True]
-    assert toy.run(for_report=True).reused  # the full numbers serve the report too
-    toy.edit("second")
-    assert not toy.run().reused
+def test_numbers_are_reused_only_if_nothing_has_changed(start, tmp_path):
+    toy, run = start()
+    assert [run(for_report=True).reused, run().reused, run().reused] == [False, False, True]
+    assert run(for_report=True).reused  # the full numbers serve the report too
     toy.FULL["steps"] = 300
-    assert not toy.run().reused
+    assert not run().reused
     (tmp_path / "toy.measures.csv").write_text("cut short")
-    assert not toy.run().reused
+    assert not run().reused
+
+
+@pytest.mark.parametrize(
+    ("file", "reused"), [("jaxq/kernel.cc", False), ("copied/ward.py", False), ("copied/report.html", True)]
+)
+def test_numbers_are_stale_once_the_source_of_jaxq_or_of_an_experiment_changes(start, tmp_path, file, reused):
+    start()[1]()
+    (tmp_path / file).write_text("edited")
+    assert start()[1]().reused == reused
 
 
 @pytest.mark.parametrize("edited", [False, True])
-def test_an_interrupted_experiment_carries_on_under_the_same_code(toy, tmp_path, edited):
+def test_an_interrupted_experiment_carries_on_under_the_same_code(start, tmp_path, edited):
+    toy, run = start()
     toy.interrupted = True
     with pytest.raises(KeyboardInterrupt):
-        toy.run()
-    toy.interrupted = False
-    toy.run(for_report=True)
+        run()
+    start()[1](for_report=True)
     if edited:
-        toy.edit("second")
-    toy.run()
-    assert toy.found_checkpoint != edited
+        (tmp_path / "jaxq" / "kernel.cc").write_text("edited")
+    resumed = start()[1]().tables["measures"].value.item()
+    assert resumed != edited
     assert not (tmp_path / "toy.checkpoints").exists()
+
+
+def test_only_a_long_call_has_a_checkpoint(monkeypatch, tmp_path):
+    monkeypatch.setattr(jaxq, "simulate", lambda *_, checkpoint=None, **__: SimpleNamespace(engine="", at=checkpoint))
+    simulate = runner.Simulator(tmp_path)
+    assert [simulate(LINE, 0.1, 10**6, runs=runs).at for runs in (1, 1000)] == [None, tmp_path / "2.npz"]
 
 
 @pytest.mark.slow

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxq.experiments.claims import FAILS, HOLDS, NOT_MEASURED, Agreement, Claim, Measure, judge
-from jaxq.experiments.report import findings, write_report
-from jaxq.experiments.runner import Outcome
+from experiments.claims import FAILS, HOLDS, NOT_MEASURED, Agreement, Claim, Measure, judge
+from experiments.report import findings, write_report
+from experiments.runner import Outcome
 
 CLAIMS = {key: Claim(f"It is {key}.", "", "Its size", high=1, failure="It grew.") for key in ("small", "tiny")}
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import special
 
 import jaxq
-from jaxq.experiments import brownian, coverage, error_curves, figure2
-from jaxq.experiments.claims import measure
-from jaxq.experiments.statistics import bias_norm, distance_from_limit
+from experiments import brownian, coverage, error_curves, figure2
+from experiments.claims import measure
+from experiments.statistics import bias_norm, distance_from_limit
 
 LINE = jaxq.envs.gridworld_1x3()
 

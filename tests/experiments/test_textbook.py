@@ -3,8 +3,8 @@
 import pytest
 
 import jaxq
-from jaxq.experiments import cliff_walking, maximisation_bias
-from jaxq.experiments.claims import FAILS, HOLDS, judge
+from experiments import cliff_walking, maximisation_bias
+from experiments.claims import FAILS, HOLDS, judge
 
 
 @pytest.mark.slow

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import jaxq
+from experiments import reliability
 from jaxq import envs
-from jaxq.experiments import reliability
 from tests.inference.logs import bandit, random_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:The greedy")

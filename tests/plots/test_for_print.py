@@ -12,8 +12,8 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 
+from experiments import figure2
 from jaxq import plots
-from jaxq.experiments import figure2
 from jaxq.stepsizes import by_visits, polynomial, rescaled_linear
 
 TABLE = pd.DataFrame({"curve": "TA, k^-1", "alpha": 0.1, "step": [1, 2], "mean": 2, "low": 1, "high": 3})

@@ -10,9 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+import jaxq
+
 from .claims import Tables
 
-PACKAGE = Path(__file__).parent.parent
 SOURCE_SUFFIXES = (".py", ".h", ".cc", ".cu")
 NUMERICAL_LIBRARIES = ("jax", "numpy", "scipy")
 
@@ -20,14 +21,16 @@ Record = dict[str, Any]  # how the numbers were made: the digest, parameters, en
 
 
 @cache  # a process goes on with the code that it has loaded, even if the files are edited meanwhile
-def code_digest(package: Path) -> str:
-    files = sorted(path for path in package.rglob("*") if path.suffix in SOURCE_SUFFIXES and path.is_file())
-    return hashlib.sha256("".join([*map(checksum, files), *map(version, NUMERICAL_LIBRARIES)]).encode()).hexdigest()
+def code_digest() -> str:
+    """It is the same in a clone, where this folder lies beside jaxq's, and in a wheel, where it lies inside."""
+    paths = {*Path(jaxq.__file__).parent.rglob("*"), *Path(__file__).parent.rglob("*")}
+    files = sorted((path.name, checksum(path)) for path in paths if path.suffix in SOURCE_SUFFIXES and path.is_file())
+    return hashlib.sha256(repr([*files, *map(version, NUMERICAL_LIBRARIES)]).encode()).hexdigest()
 
 
 def digest(parameters: Mapping[str, Any]) -> str:
-    """A key that changes with the parameters, with any byte of jaxq's source, and with the numerical libraries."""
-    return hashlib.sha256(repr((code_digest(PACKAGE), sorted(parameters.items()))).encode()).hexdigest()[:16]
+    """A key that changes with the parameters, the source of jaxq or of any experiment, and the numerical libraries."""
+    return hashlib.sha256(repr((code_digest(), sorted(parameters.items()))).encode()).hexdigest()[:16]
 
 
 def checksum(path: Path) -> str:
