@@ -68,7 +68,7 @@ def read_log(
     roles = Roles.of(REQUIRED, OPTIONAL if panel else ("next_state", *OPTIONAL), columns, **ADVICE)
     if not panel:  # only a panel has a use for its times
         roles = replace(roles, given={**roles.given, "time": None})
-    table = read_table(source, roles, encoding=encoding, decimal=decimal, lookalikes=lookalikes)
+    table = read_table(source, roles, encoding=encoding, lookalikes=lookalikes)
     mark = numbers.decimal_mark(table, decimal)
     if panel:
         warn_unused("a panel", autoreset=autoreset)

@@ -78,7 +78,7 @@ def read_mdp(
         return from_npz(checked_file(source), given)
     advice = {"reward": 'If it is to be minimised, use columns={"cost": "its name"}.'}
     roles = Roles.of(REQUIRED, OPTIONAL, columns, **advice)
-    table = read_table(source, roles, encoding=encoding, decimal=decimal, lookalikes=lookalikes)
+    table = read_table(source, roles, encoding=encoding, lookalikes=lookalikes)
     warn_of_unused_columns(table, roles)
     warn_unused("a table of outcomes", P=P, R=R, action_axis=action_axis)
     if gamma is None:

@@ -12,7 +12,6 @@ from .columns import simplified
 from .tables import Table
 
 AMOUNTS = ("reward", "cost", "probability")
-NUMBERS = (*AMOUNTS, "reward_sd", "count", "weight")
 GROUPING = {".": ",", ",": "."}
 SAMPLE_ROWS = 1000
 

@@ -69,7 +69,7 @@ def other_than_utf8(encoding: str) -> str | None:
     return None if encoding in (UTF8, "utf-8") else encoding
 
 
-def read_table(source: Source, roles: Roles, *, encoding: str, decimal: str | None, lookalikes: str | None) -> Table:
+def read_table(source: Source, roles: Roles, *, encoding: str, lookalikes: str | None) -> Table:
     if lookalikes not in (None, "merge", "keep"):
         raise ValueError(f'lookalikes is {lookalikes!r}. Give "merge" or "keep".')
     if isinstance(source, pd.DataFrame):
@@ -81,7 +81,7 @@ def read_table(source: Source, roles: Roles, *, encoding: str, decimal: str | No
             warn_unused("a folder of Parquet files", encoding=other_than_utf8(encoding))
             table = arrow.from_folder(path, roles)
         else:
-            table = from_file(checked_file(source), roles, encoding=encoding, decimal=decimal)
+            table = from_file(checked_file(source), roles, encoding=encoding)
     else:
         raise TypeError(f"Give a file's path or a pandas DataFrame, not {type(source).__name__}.")
     return replace(table, lookalikes=lookalikes)
@@ -95,14 +95,14 @@ def warn_of_unused_columns(table: Table, roles: Roles) -> None:
         )
 
 
-def from_file(path: Path, roles: Roles, *, encoding: str, decimal: str | None) -> Table:
+def from_file(path: Path, roles: Roles, *, encoding: str) -> Table:
     if is_misnamed(path):
         found = kind_of(path, path.read_bytes(), encoding) or "plain text"
         raise ValueError(f"{path.name} is {found}, and not the compressed file that {path.suffix} means. Rename it.")
     content = unpacked(path)
     kind = kind_of(path, content, encoding)
     if kind is None:
-        return from_csv(content, roles, name=path.name, encoding=encoding, decimal=decimal)
+        return from_csv(content, roles, name=path.name, encoding=encoding)
     if kind not in (PARQUET, FEATHER, WORKBOOK):
         raise ValueError(f"{path.name} is {kind}. Save it as CSV UTF-8, Parquet or xlsx, or pass a DataFrame.")
     warn_unused(kind, encoding=other_than_utf8(encoding))

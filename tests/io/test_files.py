@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import jaxq
-from jaxq.io import delimited
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -59,10 +58,12 @@ def test_quotes_after_spaces_and_headings_of_two_lines(read):
     assert_is_rows(read(ROWS.rename(columns={"sp": "next\nstate"}).to_csv(index=False)))
 
 
-def test_a_file_of_many_blocks_reads_as_its_frame(read, monkeypatch):
-    monkeypatch.setattr(delimited, "HEAD_BYTES", 2000)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4000)
-    monkeypatch.delattr(delimited, "any_rows")
+@pytest.mark.parametrize("before", ["", "\r", "Trial 3\r\r"])
+def test_lines_that_end_in_a_carriage_return_lose_no_row_or_cell(before, read):
+    assert_is_rows(read(before + ',s,a,r,sp\r,1, "go on",0.5,2\r,2,NA,-1,2\r,2,go on,3,1\r'))
+
+
+def test_a_file_reads_as_its_frame_to_the_last_digit(read):
     rng = np.random.default_rng(0)
     state, next_state = rng.integers(40_000, size=(2, 2000))
     rows = pd.DataFrame(

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import jaxq
-from jaxq.io import tables
 
 LOG = "s,a,r,sp,done\n1,go,0.5,2,0\n2,stay,-1.25,10,0\n10,go,1234.5,1,1\n"
 MODEL = "idstatefrom,idaction,idstateto,probability,reward\n0,0,0,0.25,1.5\n0,0,1,0.75,0\n1,0,0,1,2\n1,1,1,1,0.5\n"
@@ -116,12 +115,11 @@ def test_a_saved_log_reads_back(name, tmp_path):
     pd.testing.assert_frame_equal(jaxq.read_log(tmp_path / name).to_dataframe(), log.to_dataframe(), check_exact=True)
 
 
-def test_size_limits(written, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(ValueError, match="past the limit of 2"):
-        patch.setattr(tables, "MAX_ROWS", 2)
-        jaxq.read_log(written(LOG))
+def test_size_limits(written):
+    with pytest.raises(ValueError, match="past the limit of 50,000,000"):
+        jaxq.read_log(pd.DataFrame(index=range(50_000_001)))
     with (path := written(LOG)).open("ab") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(2**31 + 1)
     with pytest.raises(ValueError, match="bytes or more"):
         jaxq.read_log(path)
 
