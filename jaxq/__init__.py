@@ -2,11 +2,9 @@
 
 import lazy_loader
 
-from .common.cgroups import fit_threads_to_quota
 from .common.forks import watch_for_forks
 
 __version__ = "0.3.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-fit_threads_to_quota()
 watch_for_forks()

@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 MODULES = (
-    *("chex", "cuda.core", "filelock", "jax", "jaxtyping", "lazy_loader", "optax", "pandas", "psutil", "tqdm"),
-    *("xarray", "hypothesis", "pytest", "pip", "scikit_build_core"),
+    *("chex", "cuda.core", "filelock", "jax", "jaxtyping", "joblib", "lazy_loader", "optax", "pandas", "psutil"),
+    *("tqdm", "xarray", "hypothesis", "pytest", "pip", "scikit_build_core"),
 )
 OLDEST_DRIVER = 525
 

@@ -5,15 +5,18 @@ import fcntl
 import os
 import signal
 import stat
+from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import psutil
 import pytest
 
 import jaxq
-from jaxq.common import cgroups, memory
+from jaxq.common.cgroups import usable_cores
 from jaxq.engines.engine import Engine
 from tests.support import ENGINES, assert_same_bits, awkward_mdp, run_python
 
@@ -81,19 +84,16 @@ def test_a_handler_of_ones_own_keeps_sigterm(sigterm_in_each_call, tmp_path):
 
 
 GB = 10**9
-# Each leaves 0.3 GB and 2.5 cores.
+# Each leaves 0.3 GB.
 GROUPS = {
     "SLURM, version 2": {
         "membership": "0::/slurm/job/step/task",
-        "slurm/cpu.max": "800000 100000",
-        "slurm/job/cpu.max": "250000 100000",
         "slurm/job/memory.max": GB,
         "slurm/job/memory.current": 9 * GB // 10,
         "slurm/job/memory.stat": f"anon 1\nactive_file {GB // 10}\ninactive_file {GB // 10}",
         "slurm/job/step/memory.max": GB // 2,
         "slurm/job/step/memory.current": 0,
         "slurm/job/step/task/memory.max": "max",
-        "slurm/job/step/task/cpu.max": "max 100000",
         "slurm/other/memory.max": 1,
     },
     "SLURM, version 1": {
@@ -102,42 +102,49 @@ GROUPS = {
         "memory/slurm/job/memory.usage_in_bytes": 9 * GB // 10,
         "memory/slurm/job/memory.stat": f"inactive_file 0\ntotal_inactive_file {GB // 5}",
         "memory/slurm/job/step/memory.limit_in_bytes": 2**63 - 4096,
-        "cpu/slurm/cpu.cfs_quota_us": 125000,
-        "cpu/slurm/cpu.cfs_period_us": 50000,
-        "cpu/slurm/job/cpu.cfs_quota_us": -1,
-        "cpu/slurm/job/cpu.cfs_period_us": 100000,
     },
     "a container that sees only its own group": {
         "membership": "0::/docker/abc",
         "memory.max": 3 * GB // 10,
-        "cpu.max": "250000 100000",
     },
 }
 
 
-@pytest.fixture
-def machine(monkeypatch, tmp_path):
-    """One of 64 cores, whose control groups are the files in `tmp_path`."""
-    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(cgroups, "MOUNTS", tmp_path)
-    monkeypatch.setattr(cgroups, "assigned_cores", lambda: 64)
-    monkeypatch.setattr(os, "environ", {})
+@pytest.mark.parametrize(("layout", "free"), [*((layout, "0.3") for layout in GROUPS), ("no groups", "0.7")])
+def test_the_tightest_memory_limit_binds(monkeypatch, layout, free):
+    files, read_text = GROUPS.get(layout, {}), Path.read_text
+
+    def as_on_that_machine(path, *arguments, **options):
+        if not str(path).startswith(("/proc/self/cgroup", "/sys/fs/cgroup/")):
+            return read_text(path, *arguments, **options)
+        name = "membership" if path.name == "cgroup" else str(path.relative_to("/sys/fs/cgroup"))
+        if name not in files:
+            raise FileNotFoundError(path)
+        return f"{files[name]}\n"
+
+    monkeypatch.setattr(Path, "read_text", as_on_that_machine)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=0.7 * GB))
+    with pytest.raises(MemoryError, match=f"and {free} GB is free"):
+        jaxq.simulate(MDP, 0.1, 1000, 10**6, at=range(1, 1001))
 
 
-@pytest.mark.parametrize("layout", GROUPS)
-def test_the_tightest_group_binds(machine, tmp_path, layout):
-    for name, content in GROUPS[layout].items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{content}\n")
-    with pytest.raises(MemoryError, match=r"0\.3 GB is free"):
-        memory.require_memory(0.4 * GB, "It", "")
-    cgroups.fit_threads_to_quota()
-    assert (cgroups.usable_cores(), os.environ["PJRT_NPROC"]) == (3, "3")
+def test_fewer_cores_are_used_on_request(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert usable_cores() == 1
 
 
-def test_without_groups_nothing_binds(machine):
-    cgroups.fit_threads_to_quota()
-    assert (cgroups.memory_left(), cgroups.usable_cores(), os.getenv("PJRT_NPROC")) == (np.inf, 64, None)
+IMPORTING = """
+import os, jax
+os.environ.pop("KMP_INIT_AT_FORK", None)  # inherited from this test's process, if that has loaded joblib
+before = dict(os.environ)
+from jaxq import *
+print(set(before.items()) ^ set(os.environ.items()))
+"""
+
+
+@pytest.mark.slow
+def test_importing_changes_no_environment_variable_beyond_those_of_jax():
+    assert run_python(IMPORTING, LOKY_MAX_CPU_COUNT="1") == "set()\n"
 
 
 SCHEDULE_ON_TWO_DEVICES = """
