@@ -64,7 +64,7 @@ def table_of(source: Source, make: Callable[..., pd.DataFrame], where: Where, **
     given = {name: value for name, value in options.items() if value is not None} | dict(where)
     if not isinstance(source, pd.DataFrame):
         return make(source, **given)
-    if refused := set(given) - {"target", "against"}:  # a table accepts these two, and has no use for them
+    if refused := set(given) - {"against"}:  # bias_curve always passes it, and a table's first column settles it
         raise ValueError(
             f"A table is drawn whole. Pass {min(refused)}= to plots.numbers.{make.__name__}, which makes it."
         )

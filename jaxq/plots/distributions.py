@@ -75,8 +75,7 @@ def average_histogram(result: Source, ax: Axes | None = None, **where: Any) -> A
     Choose the entry by `state`, `action` or `feature`, `stepsize` and any swept parameter. The first of each is the
     default. `target` is what errors are measured from. Of several results, each is drawn under its own limit.
     """
-    frame = result if isinstance(result, pd.DataFrame) else numbers.average_histogram(result, **where)
-    frame, ax = whole_groups(frame), axes(ax)
+    frame, ax = whole_groups(table_of(result, numbers.average_histogram, where)), axes(ax)
     with beside_earlier(frame, result, ax) as frame:
         for position, (name, rows) in enumerate(frame.groupby("result", sort=False) if "result" in frame else ()):
             colour, variant = result_colour(str(name), ax), rows.iloc[0].get("variant")
@@ -104,7 +103,7 @@ def partial_sum_paths(result: Result | pd.DataFrame, ax: Axes | None = None, **w
 
     `where` chooses as in `average_histogram`.
     """
-    frame = result if isinstance(result, pd.DataFrame) else numbers.partial_sum_paths(result, **where)
+    frame = table_of(result, numbers.partial_sum_paths, where)
     ax = axes(ax)
     for _, path in frame.groupby("run"):
         ax.plot(path.time, path.value, color="#606060", linewidth=0.6, alpha=0.7)

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -26,6 +27,12 @@ def test_each_plot_draws_on_the_axes_given(name, result):
     assert draw(name, result, ax) is ax
     assert ax.has_data()
     ax.figure.draw_without_rendering()
+
+
+@pytest.mark.parametrize("name", ["error_curves", "bias_curve", "average_histogram", "partial_sum_paths"])
+def test_a_table_is_not_measured_from_another_target(name):
+    with pytest.raises(ValueError, match=rf"Pass target= to plots\.numbers\.{name}"):
+        getattr(plots, name)(pd.DataFrame(), target=0)
 
 
 def test_error_curves_show_the_errors_in_one_colour_a_stepsize(result):
