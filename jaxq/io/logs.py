@@ -15,7 +15,6 @@ from .columns import Roles
 from .resets import without_resets
 from .sources import Source, read_table, warn_of_unused_columns, warn_unused
 from .steps import cut_by_episode, steps_of_rows, units_of
-from .weights import weights
 
 REQUIRED = ("state", "action", "reward")
 OPTIONAL = ("cost", "terminated", "truncated", "done", "episode", "unit", "time", "count", "weight", *LISTED)
@@ -76,7 +75,7 @@ def read_log(
     else:
         warn_unused("a log that is not a panel", gaps=gaps)
         (states, steps), reward = steps_of_rows(table, mark), None
-    weight = weights(table, decimal)
+    weight = numbers.weights(table, decimal)
     warn_of_unused_columns(table, roles)
     if weight is not None:
         if not (kept := weight > 0).any():

@@ -1,17 +1,20 @@
-"""From a path or a DataFrame to a table, by the reader for its kind of file."""
+"""From a path or a DataFrame to a table, by the reader for its kind of file, which may be compressed."""
 
 import io
+import lzma
 import os
+import tarfile
 import zipfile
+import zlib
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 import pandas as pd
+from pandas.io.common import get_handle, infer_compression
 
 from ..common.messages import some, warn
 from . import arrow
-from .archives import is_misnamed, unpacked
 from .columns import Roles
 from .delimited import from_csv
 from .tables import HEADER_WITHIN, MAX_BYTES, Table, from_frame, within_limit, within_row_limit
@@ -46,6 +49,7 @@ KINDS_BY_FIRST_BYTES = {
     b"%PDF": "a PDF document",
     b"\x80": "a pickle, which jaxq never loads",
 }
+MAGIC_NUMBERS = {"gzip": b"\x1f\x8b", "bz2": b"BZh", "xz": b"\xfd7zXZ", "zip": b"PK", "zstd": b"\x28\xb5\x2f\xfd"}
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -165,3 +169,46 @@ def sheets_of(content: bytes, name: str) -> dict[str, pd.DataFrame]:
         raise
     except Exception as error:  # openpyxl reports damage as errors of many types
         raise damaged from error
+
+
+def is_misnamed(path: Path) -> bool:
+    """Whether the name ends in .gz, .zip or the like, though the file was not packed in that way."""
+    expected = MAGIC_NUMBERS.get(infer_compression(path, "infer") or "", b"")
+    with path.open("rb") as file:
+        return file.read(len(expected)) != expected
+
+
+def unpacked(path: Path) -> bytes:
+    """The file's bytes, unpacked as the end of its name says."""
+    try:
+        content = first_bytes(path, MAX_BYTES + 1)
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's fault, and not the content's
+            raise
+        raise ValueError(f"{path.name} is damaged, and cannot be unpacked ({error}). Copy it again.") from error
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise ValueError(f"{path.name} cannot be unpacked ({error}). Unpack it yourself first.") from error
+    within_limit(len(content), MAX_BYTES, unit="unpacked bytes", name=path.name)
+    return content
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    method = infer_compression(path, "infer")
+    if method == "zip":
+        with zipfile.ZipFile(path) as archive:
+            return archive.open(only_file([m.filename for m in archive.infolist() if not m.is_dir()], path)).read(count)
+    if method == "tar":
+        with tarfile.open(path) as tar:
+            member = tar.extractfile(only_file([member.name for member in tar if member.isfile()], path))
+            return member.read(count) if member else b""
+    with get_handle(path, "rb", compression=method, is_text=False) as opened:
+        return bytes(opened.handle.read(count))
+
+
+def only_file(names: list[str], archive: Path) -> str:
+    """macOS adds hidden files to an archive, such as .DS_Store and __MACOSX/._log.csv, and those do not count."""
+    files = [name for name in names if not PurePosixPath(name).name.startswith(".")]
+    if len(files) != 1:
+        held = some(map(repr, files)) or "no file"
+        raise ValueError(f"{archive.name} holds {held}, and a table is one file. Unpack it, and give that file.")
+    return files[0]

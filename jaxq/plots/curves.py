@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from ..inference.scores import METRICS
 from . import numbers
-from .choosing import Source, table_of
 from .looks import beside_earlier, legend, styled_curves
+from .selection import Source, table_of
 from .style import axes, plain, stepsize_style, typeset
 
 BIAS = {"l1": r"$\ell_1$ norm of the bias", "linf": r"$\ell_\infty$ norm of the bias", "mse": "squared bias"}

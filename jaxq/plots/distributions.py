@@ -10,8 +10,8 @@ from scipy import stats
 from ..inference.variants import joined
 from ..simulation.result import Result
 from . import numbers
-from .choosing import STABLE, Source, table_of
 from .looks import beside_earlier, legend, result_colour, styled_curves
+from .selection import STABLE, Source, table_of
 from .style import axes, plain
 
 HATCHES = ("", "////")

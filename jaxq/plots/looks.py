@@ -15,7 +15,7 @@ from matplotlib.colors import to_hex
 
 from ..inference.variants import joined
 from ..simulation.result import Result, study_of
-from .choosing import Source
+from .selection import Source
 from .style import MARKERS, plain, stepsize_style, typeset, variant_style
 
 # Okabe and Ito's colours and Tol's, in an order that sets the textbook rules furthest apart.

@@ -10,7 +10,7 @@ from ..inference.variants import Where, joined, variants
 from ..problems.mdp import MDP
 from ..problems.solve import solve
 from ..simulation.result import Result
-from .choosing import mean_table, one_column
+from .selection import mean_table, one_column
 from .style import axes, plain
 
 ARROWS = {"left": "←", "up": "↑", "right": "→", "down": "↓"}

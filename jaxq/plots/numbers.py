@@ -30,7 +30,7 @@ from ..inference.scores import (
 from ..inference.variants import Where, column_name, variants
 from ..simulation.result import Result
 from . import laws
-from .choosing import one_column, recorded, stacked, warn_of_divergence
+from .selection import one_column, recorded, stacked, warn_of_divergence
 
 __all__ = [
     "average_histogram",

@@ -11,8 +11,8 @@ from ..inference.pairing import Named, Results, named
 from ..inference.scores import series_of
 from ..inference.tables import Intervals
 from ..inference.variants import narrowed, parameters, variants
-from .choosing import mean_table, one_column, stacked
 from .looks import beside_earlier, legend, styled_curves
+from .selection import mean_table, one_column, stacked
 from .style import axes, plain
 
 MOST_TICKS = 40

@@ -1,4 +1,4 @@
-"""Choosing what a plot shows: its results, their stepsizes and the values of swept parameters."""
+"""Selecting what a plot shows: its results, their stepsizes and the values of swept parameters."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
