@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse import linalg
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import SuperLU, bicgstab, splu
 
 from ..common.residuals import require_solved
 from .graphs import steps_to
@@ -91,7 +91,7 @@ class Equations:
             # Larger residuals are the rounding error of large values, and would drown the rest.
             residual = np.where(np.abs(residual) <= size, residual, 0) / size
             needed = np.clip(allowed[wrong].min() / size / 10, 1e-9, 1e-3)
-            correction, _ = bicgstab(self.system, residual, jitter, rtol=needed, maxiter=iterations)
+            correction, _ = linalg.bicgstab(self.system, residual, jitter, rtol=needed, maxiter=iterations)
             left = np.linalg.norm(residual - self.system @ correction)
             if not left < np.linalg.norm(residual) / 100:
                 return None
@@ -106,10 +106,10 @@ class Equations:
         return value
 
     @cached_property
-    def factors(self) -> SuperLU:
+    def factors(self) -> linalg.SuperLU:
         # An M-matrix needs no pivoting, and without it no state's equation is mixed with one that it does not depend
         # on. Small panels keep SuperLU's workspace small.
-        return splu(self.system.tocsc(), diag_pivot_thresh=0, panel_size=2, relax=2)
+        return linalg.splu(self.system.tocsc(), diag_pivot_thresh=0, panel_size=2, relax=2)
 
     @cached_property
     def factors_are_sparse(self) -> bool:

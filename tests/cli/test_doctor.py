@@ -6,13 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 import jaxq
-from jaxq.cli import doctor
 from jaxq.engines import choice, library
-from jaxq.engines.prebuilt import PrebuiltEngine
 
 
 def findings(out):
-    return {line[: doctor.LABEL_WIDTH].strip(): line[doctor.LABEL_WIDTH :] for line in out.splitlines()}
+    return dict(re.split(" {2,}", line, maxsplit=1) for line in out.splitlines())
 
 
 @pytest.fixture
@@ -32,13 +30,12 @@ def test_a_healthy_install(command):
 
 @pytest.mark.slow
 def test_a_wrong_engine_fails_and_a_missing_compiler_is_named(command, monkeypatch):
-    unpack = PrebuiltEngine.unpack
+    simulate = jaxq.simulate
 
-    def wrong(engine, state):
-        carry = unpack(engine, state)
-        return carry._replace(learner=1.01 * carry.learner)
+    def wrong(mdp, *arguments, engine, **options):
+        return simulate(mdp, *arguments, engine=engine, q0=float(engine == "fused"), **options)
 
-    monkeypatch.setattr(PrebuiltEngine, "unpack", wrong)
+    monkeypatch.setattr(jaxq, "simulate", wrong)
     monkeypatch.setenv("CXX", "no-such-compiler")
     status, out, _ = command("doctor")
     assert status == 1

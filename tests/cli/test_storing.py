@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import jaxq
-from jaxq.common import writing
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def fill(monkeypatch, tmp_path):
                 raise OSError(errno.ENOSPC, "full")
             return replace(written, target)
 
-        monkeypatch.setattr(writing.Path, "replace", failing)
+        monkeypatch.setattr(Path, "replace", failing)
 
     return fill
 

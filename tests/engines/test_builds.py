@@ -1,6 +1,8 @@
 """The cache of compiled plugs."""
 
 import os
+import shlex
+import time
 
 import pytest
 
@@ -21,11 +23,29 @@ def is_built(key, content=b"code"):
     return bool(made)
 
 
-def test_a_build_is_kept_under_its_key_and_the_headers(folder, monkeypatch):
+def leave_room(folder, room):
+    """Fill the cache's 64 MB but for `room` bytes, with a file that counts as just used and takes no disk space."""
+    folder.mkdir(mode=0o700)
+    (filler := folder / "filler.plug").touch()
+    os.truncate(filler, 2**26 - room)
+    os.utime(filler, (0, time.time() + 3600))
+
+
+def test_a_build_is_kept_under_its_key(folder):
     assert [is_built(key) for key in "abab"] == [True, True, False, False]
     assert folder.stat().st_mode & 0o077 == 0
-    monkeypatch.setattr(builds, "headers_digest", lambda: "another release")
-    assert is_built("a")
+
+
+def test_a_release_with_other_headers_builds_again(folder):
+    code = """
+import pathlib
+from jaxq.engines import builds
+read_text = pathlib.Path.read_text
+pathlib.Path.read_text = lambda path, *arguments: read_text(path, *arguments) + "// another release"
+print(builds.cached_build(lambda: b"new", "a").decode())
+"""
+    is_built("a")
+    assert run_python(code) == "new\n"
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"!"])
@@ -36,13 +56,13 @@ def test_a_damaged_entry_is_rebuilt(damage, folder):
     assert [is_built("a"), is_built("a")] == [True, False]
 
 
-def test_the_builds_used_longest_ago_make_room(folder, monkeypatch):
-    monkeypatch.setattr(builds, "MOST_BYTES", 2500)
+def test_the_builds_used_longest_ago_make_room(folder):
+    leave_room(folder, 2500)
     for key in "abac":
         is_built(key, bytes(1000))
         for path in folder.iterdir():  # a file's clock may tick too seldom to tell these apart
             os.utime(path, (0, path.stat().st_mtime - 10))
-    assert len(list(folder.iterdir())) == 2
+    assert len(list(folder.iterdir())) == 3
     assert [is_built(key, bytes(1000)) for key in "acb"] == [False, False, True]
 
 
@@ -70,28 +90,27 @@ def test_off_keeps_nothing(monkeypatch, tmp_path):
 def test_processes_can_build_read_and_evict_at_once(folder):
     code = """
 from jaxq.engines import builds
-builds.MOST_BYTES = 25_000
 for i in range(300):
     content = bytes([i % 5]) * 10_000
     assert builds.cached_build(lambda: content, str(i % 5)) == content
 """
+    leave_room(folder, 25_000)
     processes = [start_python(code) for _ in range(3)]
     errors = [process.communicate(timeout=600)[1] for process in processes]
     assert [process.returncode for process in processes] == [0] * 3, errors
-    assert 0 < len(list(folder.iterdir())) <= 2
+    assert 1 < len(list(folder.iterdir())) <= 3
 
 
 @pytest.mark.slow
-def test_a_new_process_builds_nothing(folder):
+def test_a_new_process_builds_nothing(folder, tmp_path):
     code = """
 import jaxq
-from jaxq.engines import cpu_build
-run, calls = cpu_build.run_compiler, []
-cpu_build.run_compiler = lambda *arguments, **options: calls.append(arguments) or run(*arguments, **options)
 result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 100, rule=jaxq.rules.td0(), burn_in=0, engine="fused")
-print(sum("-shared" in call for call in calls), float(result.last.sum()))
+print(float(result.last.sum()))
 """
-    (built, first), (rebuilt, second) = (run_python(code, JAX_PLATFORMS="cpu").split() for _ in range(2))
-    assert (built, rebuilt) == ("1", "0")
+    calls = tmp_path / "calls"
+    compiler = shlex.join(["sh", "-c", f'echo "$@" >> "$0"; exec {os.environ.get("CXX", "c++")} "$@"', str(calls)])
+    first, second = (run_python(code, JAX_PLATFORMS="cpu", CXX=compiler) for _ in range(2))
+    assert calls.read_text().count("-shared") == 1
     assert float(first) == float(second) != 0
     assert [path.suffix for path in folder.iterdir()] == [".plug"]

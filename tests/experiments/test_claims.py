@@ -98,17 +98,22 @@ def test_the_bounding_sequences_notice_nan():
 def coverage_with(monkeypatch):
     """The verdicts on default intervals that are changed as given, by claim and length."""
 
-    def run(runs, **changes):
+    def run(runs, lengths=(10**4, 2 * 10**4), **changes):
+        def short(mdp, stepsizes, steps, **options):
+            return jaxq.simulate(mdp, stepsizes, min(steps, 2 * 10**4), **options)
+
         def changed(result, method):
-            found = original(result, method=method)
-            return SimpleNamespace(**{name: changes.get(name, lambda x: x)(getattr(found, name)) for name in fields})
+            if method == "plug_in":  # it comes first, and stands in for the slower methods at each of their stepsizes
+                default = original(result, method=method)
+                for name in ("lower", "upper", "reliable"):
+                    found[name] = changes.get(name, lambda x: x)(getattr(default, name)).isel(stepsize=[0, 0, 0])
+            return SimpleNamespace(**found)
 
         monkeypatch.setattr(jaxq, "confidence_interval", changed)
-        tables = coverage.compute(jaxq.simulate, lengths=(10**4, 2 * 10**4), runs=runs, clear_runs=runs, problems=1)
+        tables = coverage.compute(short, lengths=lengths, runs=runs, clear_runs=runs, problems=1)
         return judge(coverage.CLAIMS, tables["measures"])
 
-    original, fields = jaxq.confidence_interval, ("lower", "upper", "reliable")
-    monkeypatch.setattr(coverage, "METHODS", {"plug_in": [""]})
+    original, found = jaxq.confidence_interval, {}
     return run
 
 
@@ -136,7 +141,8 @@ def test_a_length_with_no_reliable_interval_is_shown(coverage_with):
     assert found.case.str.endswith("(no interval is reliable)").all()
 
 
-def test_a_reliable_interval_of_nan_does_not_count_as_a_mere_miss(coverage_with, monkeypatch):
-    monkeypatch.setattr(coverage, "CLEAR_FROM", 0)
-    found = coverage_with(50, upper=lambda x: x.where((x.run > 0) | (x.state > 0)), reliable=lambda x: x | True)
+def test_a_reliable_interval_of_nan_does_not_count_as_a_mere_miss(coverage_with):
+    found = coverage_with(
+        50, [10**6], upper=lambda x: x.where((x.run > 0) | (x.state > 0)), reliable=lambda x: x | True
+    )
     assert set(found[~found.criterion.str.contains("marked reliable")].verdict) == {NOT_MEASURED}

@@ -43,8 +43,7 @@ def test_brownian_motion_meets_the_brownian_claims():
     assert {found.claim: found.value for found in measures} == pytest.approx(expected, abs=0.08)
 
 
-def test_figure_2_scales_its_sums_by_the_root_of_n(monkeypatch):
-    monkeypatch.setattr(figure2, "grids", lambda: [LINE])
+def test_figure_2_scales_its_sums_by_the_root_of_n():
     tables = figure2.compute(jaxq.simulate, steps=3000, runs=20)
     samples, exact = tables["samples"].groupby(["panel", "curve"]).value, jaxq.solve(LINE).q
     for steps, claim in ((2000, "early"), (3000, "late")):
@@ -54,7 +53,7 @@ def test_figure_2_scales_its_sums_by_the_root_of_n(monkeypatch):
             scaled.append(result.test_sum.values[:, 0] / np.sqrt(steps))
             np.testing.assert_allclose(samples.get_group((f"{LINE.name}, n = {steps:,}", start)), scaled[-1])
         apart = np.ptp(np.mean(scaled, axis=1)) / np.sqrt(np.var(scaled, axis=1).mean())
-        assert tables["measures"].set_index("claim").value[claim] == pytest.approx(apart)
+        assert tables["measures"].set_index(["claim", "case"]).value[claim, LINE.name] == pytest.approx(apart)
 
 
 def test_the_observations_of_figure_1_on_curves_that_are_known():

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import jaxq
-from jaxq.problems.log import unweighted
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -50,7 +49,7 @@ def test_a_count_stands_for_so_many_rows(tmp_path):
     log = jaxq.read_log(rows, {"count": "count"})
     assert (log.visits.item(), jaxq.solve(log.to_mdp(0.9)).q.item()) == (8, 1)
     assert "stand for 8 transitions" in repr(log)
-    assert unweighted(log).reward.tolist() == [0, 0, 4, 0, 0, 0, 4, 0]
+    assert jaxq.replay(log, 1.0, 0.9, at=range(1, 9)).last_at.values.ravel().tolist() == [0, 0, 4, 0, 0, 0, 4, 0]
     log.save(tmp_path / "log.csv")
     assert jaxq.read_log(tmp_path / "log.csv").weight.tolist() == [6, 2]
 
@@ -65,7 +64,7 @@ def test_fractional_weights_are_relative():
     assert log.to_mdp(0.9).probability == pytest.approx([0.75, 0.25])
     assert log.visits.item() == pytest.approx(4**2 / (3**2 + 1))
     with pytest.raises(ValueError, match="not whole numbers"):
-        unweighted(log)
+        jaxq.replay(log, 0.1, 0.9)
     with warnings.catch_warnings(action="error"):
         assert jaxq.read_log(ROWS.assign(weight=70), {"weight": None}).weight is None
     with pytest.raises(ValueError, match=r"row 1, column 'w'.*at least 0"):

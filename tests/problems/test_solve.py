@@ -2,27 +2,36 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.sparse import linalg
 
 import jaxq
 from jaxq import MDP, envs
-from jaxq.problems import evaluation, policy_iteration
 from tests.theory.literal import build
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 @pytest.fixture(params=["dense", "krylov", "factors"])
-def method(request, monkeypatch):
-    """Send small problems down each of the ways to evaluate a policy."""
-    if request.param != "dense":
-        monkeypatch.setattr(evaluation, "DENSE_STATES", 0)
-    if request.param == "factors":
-        monkeypatch.setattr(evaluation.Equations, "by_krylov", lambda *_, **__: None)
+def solve(request, monkeypatch):
+    """`jaxq.solve`, which sends a small problem down each of the ways to evaluate a policy."""
+
+    def among_many_states(mdp):
+        rows = zip(
+            *divmod(mdp.pair, mdp.n_actions), mdp.probability, mdp.successor, mdp.reward, mdp.terminated, strict=True
+        )
+        idle = [(mdp.n_states + state, 0, 1, 0, 0, True) for state in range(300)]
+        found = jaxq.solve(build([*rows, *idle], mdp.gamma))
+        return SimpleNamespace(**{name: getattr(found, name)[: mdp.n_states] for name in ("q", "v", "policy")})
+
+    if request.param == "factors":  # the iteration stalls
+        monkeypatch.setattr(linalg, "bicgstab", lambda system, residual, *_, **__: (0 * residual, 1))
+    return jaxq.solve if request.param == "dense" else among_many_states
 
 
 def value_iteration(mdp, sweeps):
@@ -36,8 +45,8 @@ def value_iteration(mdp, sweeps):
     return q.astype(float)
 
 
-def assert_optimal(mdp, sweeps, rtol=1e-11):
-    found, q = jaxq.solve(mdp), value_iteration(mdp, sweeps)
+def assert_optimal(mdp, sweeps, rtol=1e-11, solve=jaxq.solve):
+    found, q = solve(mdp), value_iteration(mdp, sweeps)
     assert_allclose(found.q.fillna(-np.inf), q, rtol=rtol, equal_nan=False)
     assert_allclose(q[np.arange(mdp.n_states), found.policy], q.max(1), rtol=rtol)
 
@@ -75,9 +84,9 @@ def corridor(n, gamma, *, slip=0.0, cost=0.0):
     return MDP.from_arrays(moves, (np.arange(n) == n - 1) - cost, gamma)
 
 
-def test_the_growth_model(method):
-    assert jaxq.solve(growth_model(30)).v[15] == pytest.approx(-5.012826, abs=1e-6)
-    assert_optimal(growth_model(30), 800)
+def test_the_growth_model(solve):
+    assert solve(growth_model(30)).v[15] == pytest.approx(-5.012826, abs=1e-6)
+    assert_optimal(growth_model(30), 800, solve=solve)
 
 
 @pytest.mark.parametrize("n", [17, 25, 65])
@@ -93,8 +102,8 @@ def test_a_winding_lake_is_followed_to_its_goal(n):
 @pytest.mark.parametrize("gamma", [0.9, 1])
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("seed", range(4))
-def test_values_three_hundred_decades_apart(seed, sign, gamma, method):
-    assert_optimal(tiers(seed, 25, gamma, sign), 200)
+def test_values_three_hundred_decades_apart(seed, sign, gamma, solve):
+    assert_optimal(tiers(seed, 25, gamma, sign), 200, solve=solve)
 
 
 @pytest.mark.parametrize("gamma", [0.9, 1])
@@ -103,23 +112,23 @@ def test_values_far_apart_among_many_states(gamma):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_values_far_apart_with_rewards_of_both_signs(seed, method):
+def test_values_far_apart_with_rewards_of_both_signs(seed, solve):
     plain = tiers(seed, 25, 0.9, 1)
     signs = np.random.default_rng(seed).choice([-1, 1], len(plain.reward))
-    assert_optimal(replace(plain, reward=signs * plain.reward), 200, rtol=1e-9)
+    assert_optimal(replace(plain, reward=signs * plain.reward), 200, rtol=1e-9, solve=solve)
 
 
-def test_a_small_value_is_not_spoiled_by_a_large_one_that_leads_to_it(method):
+def test_a_small_value_is_not_spoiled_by_a_large_one_that_leads_to_it(solve):
     rows = [(0, 0, 1, 0, 1e-20, False), (1, 0, 1, 0, 1e20 / 3, False), (2, 0, 1, 0, 0.1, False)]
-    assert_allclose(jaxq.solve(build(rows)).v, [1e-19, 1e20 / 3, 0.1], rtol=1e-14)
+    assert_allclose(solve(build(rows)).v, [1e-19, 1e20 / 3, 0.1], rtol=1e-14)
 
 
-def test_a_tiny_chance_of_winning_is_worth_playing_for(method):
+def test_a_tiny_chance_of_winning_is_worth_playing_for(solve):
     # γ = 1. In each state one can give up, wait, or go on with the chance 0.1.
     moves = [(0, 1, 0, 0, True), (1, 1, None, 0, False), (2, 0.9, 0, 0, True)]
     rows = [(s, a, p, s if t is None else t, r, end) for s in range(60) for a, p, t, r, end in moves]
     rows += [(s, 2, 0.1, min(s + 1, 59), s == 59, s == 59) for s in range(60)]
-    found = jaxq.solve(build(rows, 1))
+    found = solve(build(rows, 1))
     assert_allclose(found.v, 0.1 ** np.arange(60, 0, -1), rtol=1e-12)
     assert (found.policy == 2).all()
 
@@ -136,8 +145,8 @@ def test_a_loop_that_pays_little_beside_a_large_value_is_still_refused():
         [(0, 1, 1, 1, -0.3, False), (1, 0, 1, 2, 0.1, False), (2, 0, 1, 0, 0.2, False)],
     ],
 )
-def test_a_loop_whose_rewards_cancel_does_not_pay(loop, method):
-    assert jaxq.solve(build([(0, 0, 1, 0, 0, True), *loop], 1)).v[0] == pytest.approx(0, abs=1e-15)
+def test_a_loop_whose_rewards_cancel_does_not_pay(loop, solve):
+    assert solve(build([(0, 0, 1, 0, 0, True), *loop], 1)).v[0] == pytest.approx(0, abs=1e-15)
 
 
 def test_a_state_that_can_idle_does_so_rather_than_pay_to_end():
@@ -157,17 +166,15 @@ def test_of_tied_actions_the_first_is_given():
 
 @pytest.mark.parametrize("slip", [0, 0.1])
 def test_a_long_corridor_needs_no_more_rounds_than_a_short_one(slip, monkeypatch):
-    rounds, improve = [], policy_iteration.PolicyIteration.improve
-    monkeypatch.setattr(
-        policy_iteration.PolicyIteration, "improve", lambda *given, **more: rounds.append(1) or improve(*given, **more)
-    )
+    rounds, splu = [], linalg.splu  # each round factors its policy's equations
+    monkeypatch.setattr(linalg, "splu", lambda *given, **more: rounds.append(1) or splu(*given, **more))
     found = jaxq.solve(corridor(30_000, 0.9999, slip=slip, cost=0.01))
     assert (found.policy == 1).all()
-    assert len(rounds) <= 10
+    assert 1 <= len(rounds) <= 10
 
 
-def test_rewards_near_the_end_of_float64(method):
+def test_rewards_near_the_end_of_float64(solve):
     mdp = envs.gridworld_4x4()
-    assert_allclose(jaxq.solve(replace(mdp, reward=1e300 * mdp.reward)).q, 1e300 * jaxq.solve(mdp).q, rtol=1e-12)
+    assert_allclose(solve(replace(mdp, reward=1e300 * mdp.reward)).q, 1e300 * solve(mdp).q, rtol=1e-12)
     with pytest.raises(ValueError, match=r"overflow float64\. Scale the rewards down"):
-        jaxq.solve(replace(mdp, reward=1e307 * mdp.reward))
+        solve(replace(mdp, reward=1e307 * mdp.reward))

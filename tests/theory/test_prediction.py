@@ -42,14 +42,14 @@ def test_a_deterministic_problem_has_no_bias():
     assert abs(visited(theory.predict_bias(mdp, 0.2), mdp)).max() < 1e-9
 
 
-def test_it_says_when_it_is_out_of_its_depth(monkeypatch):
+def test_it_says_when_it_is_out_of_its_depth():
     with pytest.warns(theory.TheoryWarning, match="outside the range"):
         theory.predict_bias(envs.gridworld_1x3(), 0.4)
     with pytest.raises(ValueError, match="too large"):
         theory.predict_bias(envs.random_mdp(300, 4), 0.1)
-    monkeypatch.setattr(theory.prediction, "MOST_SWEEPS", 2)
+    tied_coins = build([(0, action, 0.5, 0, reward, False) for action in range(3) for reward in (-1, 1)], 0.999)
     with pytest.raises(ValueError, match="did not converge"):
-        theory.predict_bias(envs.gridworld_1x3(), 0.1)
+        theory.predict_bias(tied_coins, 0.5)
 
 
 @pytest.mark.slow
