@@ -7,12 +7,12 @@ from . import theory as theory
 from .core.behaviour import Behaviour as Behaviour
 from .core.rule import Rule as Rule
 from .core.transition import Transition as Transition
-from .inference.comparison import compare as compare
-from .inference.decisions import estimate as estimate
-from .inference.evaluation import evaluate as evaluate
+from .inference.comparison.compare import compare as compare
+from .inference.decisions.evaluation import evaluate as evaluate
+from .inference.decisions.recommendation import recommend as recommend
 from .inference.extrapolation import extrapolate as extrapolate
-from .inference.intervals import confidence_interval as confidence_interval
-from .inference.recommendation import recommend as recommend
+from .inference.intervals.confidence_interval import confidence_interval as confidence_interval
+from .inference.intervals.estimate import estimate as estimate
 from .io.logs import read_log as read_log
 from .io.mdps import read_mdp as read_mdp
 from .problems.log import Log as Log

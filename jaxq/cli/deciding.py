@@ -14,8 +14,8 @@ from .inputs import Autoreset, Columns, Decimal, Encoding, Gaps, Json, LogFile, 
 from .interrupts import orderly_interrupt
 
 if TYPE_CHECKING:
-    from ..inference.evaluation import Evaluation
-    from ..inference.recommendation import Recommendation
+    from ..inference.decisions.evaluation import Evaluation
+    from ..inference.decisions.recommendation import Recommendation
 
 Level = Annotated[float, Option(help="The chance that an interval covers.")]
 Start = Annotated[str | None, Option(help="The state to take values from. Default: the log's own starts.")]

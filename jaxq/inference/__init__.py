@@ -1,1 +1,1 @@
-"""Confidence intervals from one trajectory or one log."""
+"""Statistics of results and logs: extrapolation, intervals, comparisons and decisions."""

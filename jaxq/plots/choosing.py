@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from ..common.messages import counted, warn
-from ..inference.pairing import Named, Results, is_several, named, warn_unless_paired
-from ..inference.variants import Where, narrowed, parameters
+from ..inference.comparison.pairing import Named, Results, is_several, named, warn_unless_paired
+from ..inference.comparison.variants import Where, narrowed, parameters
 from ..simulation.result import Result, study_of
 
 STABLE = (

@@ -5,9 +5,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from scipy import special
 
-from ..inference.comparison import Comparison
-from ..inference.pairing import PAIRED
-from ..inference.scores import METRICS, one_of
+from ..inference.comparison.compare import Comparison
+from ..inference.comparison.pairing import PAIRED
+from ..inference.comparison.scores import METRICS, one_of
 from .looks import result_colour
 from .style import axes, plain, typeset
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ..inference.scores import METRICS
+from ..inference.comparison.scores import METRICS
 from . import numbers
 from .choosing import Source, table_of
 from .looks import beside_earlier, legend, styled_curves

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import stats
 
-from ..inference.variants import joined
+from ..inference.comparison.variants import joined
 from ..simulation.result import Result
 from . import numbers
 from .choosing import STABLE, Source, table_of

@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
-from ..inference.variants import joined
+from ..inference.comparison.variants import joined
 from ..simulation.result import Result, study_of
 from .choosing import Source
 from .style import MARKERS, plain, stepsize_style, typeset, variant_style

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from ..inference.variants import Where, joined, variants
+from ..inference.comparison.variants import Where, joined, variants
 from ..problems.mdp import MDP
 from ..problems.solve import solve
 from ..simulation.result import Result

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..common.messages import counted, some, warn
-from ..inference import pairing
-from ..inference.pairing import Named, Results
-from ..inference.scores import (
+from ..inference.comparison import pairing
+from ..inference.comparison.pairing import Named, Results
+from ..inference.comparison.scores import (
     Series,
     constants_of,
     episode_series,
@@ -27,7 +27,7 @@ from ..inference.scores import (
     study_with_runs,
     target_of,
 )
-from ..inference.variants import Where, column_name, variants
+from ..inference.comparison.variants import Where, column_name, variants
 from ..simulation.result import Result
 from . import laws
 from .choosing import one_column, recorded, stacked, warn_of_divergence

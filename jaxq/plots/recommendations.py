@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..inference.recommendation import Recommendation
+from ..inference.decisions.recommendation import Recommendation
 from .style import axes, plain
 
 LONGEST_LABEL = 30

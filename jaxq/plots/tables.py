@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from ..inference.pairing import Named, Results, named
-from ..inference.scores import series_of
-from ..inference.tables import Intervals
-from ..inference.variants import narrowed, parameters, variants
+from ..inference.comparison.pairing import Named, Results, named
+from ..inference.comparison.scores import series_of
+from ..inference.comparison.variants import narrowed, parameters, variants
+from ..inference.intervals.table import Intervals
 from .choosing import mean_table, one_column, stacked
 from .looks import beside_earlier, legend, styled_curves
 from .style import axes, plain

@@ -5,9 +5,9 @@ import xarray as xr
 
 import jaxq
 from jaxq import envs
-from jaxq.inference import tables
-from jaxq.inference.batches import batch_means, centre_and_half_width, scaling_multiplier
-from jaxq.inference.intervals import ESTIMATORS
+from jaxq.inference.intervals import table as tables
+from jaxq.inference.intervals.confidence_interval import ESTIMATORS
+from jaxq.inference.intervals.iterates import batch_means, centre_and_half_width, scaling_multiplier
 from tests.support import awkward_mdp, one_state
 
 LINE = envs.gridworld_1x3()

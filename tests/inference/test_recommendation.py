@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import jaxq
-from jaxq.inference.clustered import Rows, numbered_by_content
+from jaxq.inference.empirical.clustered import Rows, numbered_by_content
 from tests.inference.walks import GAMMA, MOVES, REWARDS, UNIFORM, customers, exact_q, exact_value, log_of, table
 
 NO_EFFECT = {"moves": MOVES[:, [0, 0, 0]], "rewards": REWARDS[:, [0, 0, 0]]}

@@ -10,7 +10,7 @@ from scipy import stats
 
 import jaxq
 from jaxq import envs
-from jaxq.inference.intervals import ESTIMATORS
+from jaxq.inference.intervals.confidence_interval import ESTIMATORS
 from tests.inference.logs import bandit
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

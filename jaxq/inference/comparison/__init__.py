@@ -1,0 +1,1 @@
+"""Scores of results, and paired comparisons of them: `compare`."""

@@ -1,0 +1,1 @@
+"""The value of a given policy, and the choice of a better one: `evaluate` and `recommend`."""

@@ -1,0 +1,1 @@
+"""Confidence intervals for the optimal values: `confidence_interval` and `estimate`."""

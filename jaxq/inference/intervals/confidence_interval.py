@@ -1,0 +1,142 @@
+"""`confidence_interval`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...common.memory import require_memory
+from ...problems.log import Log
+from ...simulation.applicability import why_other_data
+from ...simulation.continuing import trajectory
+from ...simulation.result import Result, study_of
+from ...simulation.study import Study
+from ...simulation.visits import counts_by_run
+from ..empirical.transitions import Sample
+from . import bootstrap, plug_in
+from .any_rule import rule_margins
+from .iterates import BATCHES, Iterates, batch_means
+from .plug_in import Margins
+from .restrictions import informed
+from .solution import DIMS
+from .table import Fit, Intervals, Method, checked_level, labelled
+
+EMPIRICAL = "the solution of the empirical MDP"
+ESTIMATORS = {
+    "plug_in": EMPIRICAL,
+    "bootstrap": EMPIRICAL,
+    "batch_means": "the tail average",
+    "batch_means_rr": "the extrapolated tail average",
+    "random_scaling": "the tail average",
+}
+BYTES_PER_INTERVAL = 100
+
+
+def confidence_interval(
+    result: Result,
+    level: float = 0.95,
+    *,
+    method: str | None = None,
+    of: str = "q",
+    simultaneous: bool = False,
+    available: Any = None,
+    reward_range: tuple[float, float] | None = None,
+) -> Intervals:
+    """Intervals for q* from each run alone, along (run, stepsize, state, action).
+
+    Only the transitions that a run saw are used. They are walked again, so nothing needs recording beforehand.
+    Any swept parameters of the rule follow the stepsize. Only "plug_in" can cluster errors by a log's units.
+
+    Args:
+        result: From `simulate` or `replay`.
+        level: The chance that an interval covers.
+        method: "plug_in" (the default), "bootstrap", "batch_means", "batch_means_rr" or "random_scaling". The first
+            two are centred on the solution of the run's empirical MDP, so they are the same at every stepsize. Rules
+            other than tabular Q-learning have only the last three, which cover the rule's own long-run mean. They
+            are reliable where the rule's theory, on the true MDP, shows that to be its fixed point.
+        of: "q", "v", or "difference" for q*(state, action) − q*(state, other_action).
+        simultaneous: Whether all the intervals of one run and stepsize are to cover together.
+        available: The actions that q* may choose from, as in `estimate`. For "plug_in" and "bootstrap".
+        reward_range: The least and the most that one reward can be, as in `estimate`. For "plug_in".
+
+    >>> import jaxq
+    >>> result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, steps=10**6)
+    >>> jaxq.confidence_interval(result)
+    95% intervals by plug_in, centred on the solution of the empirical MDP, along (run, stepsize, state, action)
+      6 reliable
+    >>> jaxq.confidence_interval(result, method="batch_means").reason.values.flat[0]
+    'bias is large beside the width'
+    """
+    study, level = study_of(result, "confidence_interval"), checked_level(level)
+    limit, other_data = study.rule.traits.limit, why_other_data(study)
+    modelled = limit is not None and limit.has_plug_in and not other_data
+    method = method or ("plug_in" if modelled else "batch_means")
+    if method not in ESTIMATORS:
+        raise ValueError(f"method is {method!r}. Give one of {', '.join(ESTIMATORS)}.")
+    if of not in DIMS:
+        raise ValueError(f"of is {of!r}. Give one of {', '.join(DIMS)}.")
+    if study.reduce:
+        raise ValueError("Intervals are for each run, and a reduced result keeps none. Run again with reduce=False.")
+    if not modelled and (method not in BATCHES or of != "q"):
+        raise ValueError(
+            f"The empirical MDP {other_data or 'gives the limit of tabular Q-learning only'}. For this study of "
+            f"{study.rule.name}, use one of {', '.join(BATCHES)}, and leave of= out."
+        )
+    check_honoured(study, method, available=available, reward_range=reward_range)
+    labels = {"state": study.problem.states, "action": study.problem.actions, "other_action": study.problem.actions}
+    coords: dict[str, Any] = {"run": result.data.run.values, "stepsize": study.stepsizes.labels}
+    coords |= {name: list(values) for name, values in study.swept.items()}
+    coords |= {dim: labels[dim] for dim in DIMS[of]} if modelled else study.coords
+    count = np.prod([float(len(values)) for values in coords.values()])
+    require_memory(BYTES_PER_INTERVAL * count, f"Making {count:,.0f} intervals", "Use jaxq.rerun with fewer runs.")
+    if modelled:
+        runs = [
+            fit.margins(chosen, of, level, simultaneous, (len(study.stepsizes),))
+            for fit, chosen in fits(result, method, available=available, reward_range=reward_range)
+        ]
+        margins = Margins(*map(np.stack, zip(*runs, strict=True)))
+    else:
+        margins = rule_margins(result, method, 1 - (1 - level) / (study.learned.sum() if simultaneous else 1))
+    return Intervals(**labelled(margins, coords), level=level, method=method, estimator=ESTIMATORS[method])
+
+
+def check_honoured(study: Study, method: str, *, available: Any, reward_range: Any) -> None:
+    """Refuse what a method would have to ignore."""
+    log = study.problem if isinstance(study.problem, Log) else None
+    given = {
+        "the log's units": (log and log.unit, ["plug_in"]),
+        "available=": (available, ["plug_in", "bootstrap"]),
+        "reward_range=": (reward_range, ["plug_in"]),
+    }
+    for name, (value, methods) in given.items():
+        if value is not None and method not in methods:
+            raise ValueError(
+                f'{method} cannot allow for {name}. Use method="plug_in" with tabular Q-learning, or for a log '
+                "jaxq.estimate or jaxq.evaluate."
+            )
+
+
+def samples(result: Result, first: int) -> Iterator[Sample]:
+    """What each run saw from step `first` on."""
+    study = study_of(result, "confidence_interval")
+    problem = study.problem
+    if isinstance(problem, Log):
+        yield Sample.of_log(study.replayed, study.gamma, slice(first, study.steps))
+    elif problem.reward_sd.any():  # counts of the outcomes would leave the noise out
+        for run in study.runs:
+            yield Sample.of_log(trajectory(result, int(run)), study.gamma, slice(first, study.steps))
+    else:
+        for counts, before in zip(counts_by_run(study, study.steps), counts_by_run(study, first), strict=True):
+            yield Sample.of_counts(problem, counts - before)
+
+
+def fits(result: Result, method: str, **known: Any) -> Iterator[tuple[Fit, Method]]:
+    study = study_of(result, method)
+    whole = (informed(sample, study.problem.actions, **known) for sample in samples(result, 0))
+    if method == "plug_in":
+        return ((Fit.of(sample), plug_in.plug_in) for sample in whole)
+    if method == "bootstrap":
+        return ((Fit.of(sample, bootstrap.MAX_ENTRIES), bootstrap.bootstrap) for sample in whole)
+    means, lengths = batch_means(result, method)
+    runs = zip(samples(result, study.burn_in), means, study.q0_of(study.runs), strict=True)
+    return ((Fit.of(sample), Iterates(own, lengths, method, study, q0).margins) for sample, own, q0 in runs)
