@@ -1,21 +1,34 @@
 """Richardson-Romberg extrapolation."""
 
 from numbers import Real
-from typing import Any
+from typing import overload
 
 import chex
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
+from jax import Array
+from numpy.typing import ArrayLike
 
 from ..common.jax_settings import standard_promotion
 from ..core.extrapolation import richardson_romberg
 from ..simulation.result import Result, study_of
 
 
+@overload
 def extrapolate(
-    result: Any, exponent: float = 1, order: int = 1, *, of: str = "tail_average", stepsizes: Any = None
-) -> Any:
+    result: Result | xr.DataArray, exponent: float = 1, order: int = 1, *, of: str = ...
+) -> xr.DataArray: ...
+@overload
+def extrapolate(result: ArrayLike, exponent: float = 1, order: int = 1, *, stepsizes: ArrayLike) -> Array: ...
+def extrapolate(
+    result: Result | ArrayLike,
+    exponent: float = 1,
+    order: int = 1,
+    *,
+    of: str = "tail_average",
+    stepsizes: ArrayLike | None = None,
+) -> xr.DataArray | Array:
     """Cancel the leading bias between neighbouring constant stepsizes (Zhang and Xie, Section 4).
 
     For α and 2α this is 2·TA(α) − TA(2α). Any ratio works. Each combination is labelled by its smallest stepsize,
@@ -68,7 +81,7 @@ def extrapolate(
 
 
 @standard_promotion()
-def extrapolate_array(values: Any, stepsizes: Any, *, exponent: float, order: int) -> Any:
+def extrapolate_array(values: Result | ArrayLike, stepsizes: ArrayLike, *, exponent: float, order: int) -> Array:
     if isinstance(values, Result | xr.DataArray):
         raise TypeError("A result or a labelled array knows its stepsizes. Leave stepsizes= out.")
     values, stepsizes = jnp.asarray(values), jnp.asarray(stepsizes, float)

@@ -5,6 +5,8 @@ import pandas as pd
 
 import jaxq
 
+METHODS = ["plug_in", "bootstrap", "batch_means", "batch_means_rr", "random_scaling"]
+
 
 def bandit(*rewards):
     """A log of one state, with the given rewards for each action. Every row ends an episode."""

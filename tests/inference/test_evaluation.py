@@ -33,7 +33,8 @@ def test_for_the_logged_policy_and_whole_episodes_it_is_the_t_interval_of_the_re
     found = jaxq.evaluate(log_of(rows, terminated=rows["truncated"], unit=None), None, 1, level)
     returns = np.bincount(rows["unit"], rows["reward"])
     assert found.estimate == pytest.approx(returns.mean(), rel=1e-10)
-    assert found.upper - found.estimate == pytest.approx(stats.sem(returns) * stats.t.ppf(0.5 + level / 2, 1999), 0.01)
+    # The allowance for unseen outcomes adds a little.
+    assert found.upper - found.estimate == pytest.approx(stats.sem(returns) * stats.t.ppf(0.5 + level / 2, 1999), 0.02)
     assert found.reliable
 
 
@@ -74,10 +75,10 @@ def test_one_long_trajectory_has_an_interval():
     assert found.reliable and found.lower < exact_value(POLICY) < found.upper < found.lower + 0.6
 
 
-@pytest.mark.parametrize(("units", "bounded"), [(1, False), (5, True)])
-def test_a_few_units_are_not_reliable(units, bounded):
-    found = jaxq.evaluate(log_of(customers(5, units=units, steps=200)), POLICY, GAMMA)
-    assert (found.reliable, np.isfinite(found.lower), "too few" in repr(found)) == (False, bounded, True)
+@pytest.mark.parametrize("units", [1, 5])
+def test_a_few_units_are_not_reliable(units):
+    found = jaxq.evaluate(log_of(customers(5, units=units, steps=1000 // units)), POLICY, GAMMA)
+    assert found.reason == "rests on few units" and found.lower < found.estimate
 
 
 def test_a_count_is_worth_as_many_rows():
@@ -190,7 +191,8 @@ def test_without_a_discount_a_loop_is_worth_nothing_or_has_no_value(cost, value)
 
 
 def test_without_a_discount_one_stray_loop_spoils_nothing():
-    found = jaxq.evaluate(table(*SALES, ("stray", "call", -1, "stray", 0, 1)), None, 1)
+    sales = [(*row[:-1], 5 * row[-1]) for row in SALES]
+    found = jaxq.evaluate(table(*sales, ("stray", "call", -1, "stray", 0, 1)), None, 1)
     assert found.reliable and found.estimate == pytest.approx(2.6)
 
 

@@ -2,12 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import jaxq
 from jaxq import envs
-from jaxq.inference.intervals import table as tables
-from jaxq.inference.intervals.confidence_interval import ESTIMATORS
-from jaxq.inference.intervals.iterates import batch_means, centre_and_half_width, scaling_multiplier
+from tests.inference.logs import METHODS, bandit
 from tests.support import awkward_mdp, one_state
 
 LINE = envs.gridworld_1x3()
@@ -30,7 +29,7 @@ def long_runs():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("method", METHODS)
 def test_reliable_intervals_cover_and_biased_ones_say_so(method, long_runs):
     found, exact = jaxq.confidence_interval(long_runs, method=method), jaxq.solve(LINE).q
     assert_covers(found, exact, most=0.95)
@@ -97,11 +96,17 @@ def test_only_the_runs_own_transitions_are_used(method):
     np.testing.assert_allclose(simulated.lower[2], from_log.lower[0], rtol=1e-10, equal_nan=False)
 
 
-def test_the_multipliers():
-    means = np.random.default_rng(0).normal(size=10)
-    _, half = centre_and_half_width(means, np.ones(10), "batch_means", 0.95)
-    assert half / (means.std(ddof=1) / np.sqrt(10)) == pytest.approx(2.262, abs=1e-3)
-    assert scaling_multiplier(0.95) == pytest.approx(6.747, abs=1e-3)
+def test_batch_means_and_random_scaling_have_their_textbook_widths():
+    rewards = np.random.default_rng(0).normal(size=400)
+    result = jaxq.replay(bandit(rewards), 1.0, 0.9, burn_in=0)  # each iterate is then the reward before it
+    iterates = np.append(0, rewards[:-1])
+    found = jaxq.confidence_interval(result, method="batch_means")
+    expected = stats.ttest_1samp(iterates.reshape(10, -1).mean(1), 0).confidence_interval()
+    assert (found.lower.item(), found.upper.item()) == pytest.approx(expected)
+    found = jaxq.confidence_interval(result, method="random_scaling")
+    bridge = np.cumsum(iterates - iterates.mean())[9::10] / len(iterates)
+    # Lee, Liao, Seo and Shin (2022) tabulate the multiplier.
+    assert (found.upper - found.estimate).item() == pytest.approx(6.747 * np.sqrt(np.mean(bridge**2)), rel=1e-3)
 
 
 @pytest.mark.parametrize(("alpha", "q0", "reason"), [(0.001, 0, "transient"), (0.002, "exact", "batches too short")])
@@ -110,7 +115,7 @@ def test_slow_runs_are_not_trusted(alpha, q0, reason):
     assert all(reason in text for text in jaxq.confidence_interval(result, method="batch_means").reason.values.flat)
 
 
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_constant_series_gives_no_certainty(method):
     found = jaxq.confidence_interval(jaxq.simulate(one_state(), 0.5, 10**4), method=method)
     assert (found.reliable.item(), found.reason.item()) == (False, "the data never varied")
@@ -160,10 +165,11 @@ def test_estimate_solves_the_empirical_mdp_and_names_the_tie():
     assert found.policy[13] == 2
 
 
-def test_a_log_past_the_limit_gets_estimates_and_a_note(monkeypatch):
-    monkeypatch.setattr(tables.Fit.of, "__defaults__", (1,))
-    found = jaxq.estimate(jaxq.trajectory(jaxq.simulate(LINE, 0.1, 10**4)), 0.9)
-    assert found.estimate.notnull().all()
+def test_a_log_past_the_limit_gets_estimates_and_a_note():
+    state = np.arange(16_000) // 2  # 8,000 pairs times 8,000 states
+    rows = pd.DataFrame({"s": state, "a": 0, "r": np.arange(len(state)) % 2, "sp": state})
+    found = jaxq.estimate(jaxq.read_log(rows), 0.9)
+    np.testing.assert_allclose(found.estimate, 0.5 / (1 - 0.9))
     assert found.lower.isnull().all()
     assert "left out" in repr(found)
 
@@ -171,4 +177,5 @@ def test_a_log_past_the_limit_gets_estimates_and_a_note(monkeypatch):
 def test_batch_means_keep_no_trace_of_a_far_start():
     far, near = (jaxq.simulate(one_state(), 0.5, 8000, q0=q0) for q0 in (1e20, 0))
     for result in (far, near):
-        np.testing.assert_allclose(batch_means(result, "batch_means")[0], 10, rtol=1e-12)
+        found = jaxq.confidence_interval(result, method="batch_means")
+        assert (found.estimate.item(), found.reason.item()) == (pytest.approx(10, rel=1e-12), "the data never varied")

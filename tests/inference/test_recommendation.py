@@ -7,7 +7,6 @@ import pytest
 from matplotlib.figure import Figure
 
 import jaxq
-from jaxq.inference.empirical.clustered import Rows, numbered_by_content
 from tests.inference.walks import GAMMA, MOVES, REWARDS, UNIFORM, customers, exact_q, exact_value, log_of, table
 
 NO_EFFECT = {"moves": MOVES[:, [0, 0, 0]], "rewards": REWARDS[:, [0, 0, 0]]}
@@ -96,10 +95,13 @@ def test_a_small_log_shows_no_gain():
     assert jaxq.plots.decisions(found, Figure().subplots()).texts[0].get_text().startswith("No gain is shown")
 
 
-@pytest.mark.parametrize(("units", "steps"), [(1, 1), (1, 300), (2, 300)])
-def test_a_log_of_too_few_units_says_so(units, steps):
+@pytest.mark.parametrize(
+    ("units", "steps", "reason"),
+    [(1, 1, "the policy leaves the data"), (1, 300, "rests on few units"), (2, 300, "rests on few units")],
+)
+def test_a_log_of_too_few_units_says_so(units, steps, reason):
     found = jaxq.recommend(log_of(customers(0, units=units, steps=steps)), GAMMA)
-    assert not found.gain_shown and found.value.reason.startswith("too few")
+    assert (found.gain_shown, found.value.reason) == (False, reason)
 
 
 def test_with_enough_data_it_is_optimal_even_if_that_takes_several_changes_together():
@@ -112,10 +114,12 @@ def test_with_enough_data_it_is_optimal_even_if_that_takes_several_changes_toget
 
 
 def test_one_half_chooses_and_the_other_judges():
-    log = log_of(customers(1, units=100))
-    chooses = np.isin(log.reward, Rows.of(replace(log, unit=numbered_by_content(log))).halves()[0].reward)
-    assert set(np.bincount(log.unit, chooses)) == {0, 40} and chooses.mean() == 0.5
+    log = log_of(customers(1, units=30, steps=120))
     found = jaxq.recommend(log, GAMMA)
+    # A unit is in the half that chooses if its rewards do not move the logged behaviour's value.
+    raised = (jaxq.recommend(replace(log, reward=log.reward + (log.unit == unit)), GAMMA) for unit in range(30))
+    chooses = np.array([each.logged == found.logged for each in raised])[log.unit]
+    assert chooses.mean() == 0.5
     misjudged = jaxq.recommend(replace(log, reward=np.where(chooses, log.reward, -log.reward)), GAMMA)
     assert len(found.changed) and misjudged.policy.equals(found.policy) and misjudged.gain.upper < 0
     doubled = jaxq.recommend(replace(log, reward=np.where(chooses, 2 * log.reward, log.reward)), GAMMA)

@@ -10,8 +10,7 @@ from scipy import stats
 
 import jaxq
 from jaxq import envs
-from jaxq.inference.intervals.confidence_interval import ESTIMATORS
-from tests.inference.logs import bandit
+from tests.inference.logs import METHODS, bandit
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -73,7 +72,7 @@ def test_widths_among_many_states_are_those_of_the_dense_formula(reach):
     assert_allclose(width(found.v), 2 * stats.norm.ppf(0.975) * np.sqrt(inverse**2 @ noise), equal_nan=False)
 
 
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("method", METHODS)
 def test_intervals_scale_with_the_rewards_as_far_as_float64_holds_variances(method):
     def intervals(factor):
         result = jaxq.simulate(replace(LINE, reward=factor * LINE.reward), 0.1, 10**4)

@@ -1,13 +1,12 @@
 """Comparing results: means over runs, and paired differences with their standard errors."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike, NDArray
 
 from ...common import latex
 from ...common.messages import counted, warn
@@ -29,9 +28,11 @@ from .pairing import (
     warn_unless_paired,
 )
 from .scores import EPISODES, ERRORS, METRICS, Series, episode_series, error_series, one_of, target_of
-from .variants import column_name, joined
+from .variants import Selection, column_name, joined
 
 NUMBERS = ("runs", "missing", "mean", "se", "versus", "difference", "difference_se", "pairing")
+
+Names = str | list[str] | tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,13 +100,13 @@ def plus_minus(mean: float, error: float, in_latex: bool) -> str:
 
 def compare(
     results: Results,
-    metric: str | Sequence[str] = "l1",
+    metric: Names = "l1",
     *,
-    of: str | Sequence[str] = "tail_average",
+    of: Names = "tail_average",
     versus: str | None = None,
-    target: Any = None,
+    target: ArrayLike | None = None,
     episodes: slice | None = None,
-    **where: Any,
+    **where: Selection,
 ) -> Comparison:
     """Each result's mean score over runs, and its difference from a baseline, with standard errors.
 
@@ -161,7 +162,7 @@ def compare(
     return Comparison(table, (*setting_notes(everyone, baseline, truths), *gaps))
 
 
-def distinct(given: Any, name: str) -> list[str]:
+def distinct(given: Names, name: str) -> list[str]:
     listed = list(given) if isinstance(given, list | tuple) else [given]
     if not listed:
         raise ValueError(f"{name} is empty. Give at least one, or leave it out.")
@@ -192,7 +193,7 @@ def episode_means(one: Named, metric: str, episodes: slice | None) -> list[Serie
     return found
 
 
-def rows_of(one: Named, baseline: Named, scores: dict[str, list[Series]]) -> list[dict[str, Any]]:
+def rows_of(one: Named, baseline: Named, scores: dict[str, list[Series]]) -> list[dict[str, object]]:
     """One result's rows of the table."""
     rows, candidates, kind = [], scores[baseline.name], pairing(one, baseline).kind
     for series in scores[one.name]:
@@ -242,7 +243,9 @@ def setting_notes(everyone: list[Named], baseline: Named, truths: dict[str, xr.D
     return list(dict.fromkeys(notes))
 
 
-def same_target(first: xr.DataArray, second: xr.DataArray, entries: Any, other_entries: Any) -> bool:
+def same_target(
+    first: xr.DataArray, second: xr.DataArray, entries: NDArray[np.bool_], other_entries: NDArray[np.bool_]
+) -> bool:
     """Whether two targets agree wherever errors are counted, at every swept value."""
     if not np.array_equal(entries, other_entries):
         return False

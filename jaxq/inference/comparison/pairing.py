@@ -1,8 +1,8 @@
 """Several results side by side: their names, what their runs have in common, and the error of a difference."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from .variants import Where
 
 PAIRED = ("transitions", "random numbers")
 
-Results: TypeAlias = Result | Sequence[Result] | Mapping[Any, Result]
+Results: TypeAlias = Result | list[Result] | tuple[Result, ...] | Mapping[str, Result] | Mapping[float, Result]
 
 
 class Named(NamedTuple):
@@ -36,18 +36,20 @@ class Pairing(NamedTuple):
     note: str
 
 
-def is_several(results: Any) -> bool:
+def is_several(results: object) -> bool:
     return isinstance(results, list | tuple | Mapping)
 
 
 def named(results: Results, where: Where) -> list[Named]:
     """Each result under its key, or else under its rule's name, with a number if the name is not its alone."""
-    given: Any = results if is_several(results) else [results]
-    listed = list(given.values() if isinstance(given, Mapping) else given)
+    if isinstance(results, Mapping):
+        listed = list(results.values())
+    else:
+        listed = list(results) if isinstance(results, list | tuple) else [results]
     if not listed:
         raise ValueError("There are no results. Give a list of them, or {name: result}.")
     studies = [study_of(result, "A plot or a comparison") for result in listed]
-    names = list(map(str, given)) if isinstance(given, Mapping) else [study.rule.name for study in studies]
+    names = list(map(str, results)) if isinstance(results, Mapping) else [study.rule.name for study in studies]
     counts = Counter(names)
     names = [name if counts[name] == 1 else f"{name} ({place + 1})" for place, name in enumerate(names)]
     swept = {name for study in studies for name in study.swept}
@@ -57,7 +59,7 @@ def named(results: Results, where: Where) -> list[Named]:
     ]
 
 
-def baseline_among(results: list[Named], versus: Any) -> Named:
+def baseline_among(results: list[Named], versus: str | None) -> Named:
     """The result of this name, or the first."""
     for candidate in results:
         if versus is None or candidate.name == str(versus):
@@ -110,7 +112,7 @@ def pairing(one: Named, other: Named) -> Pairing:
     return Pairing("transitions", "")
 
 
-def draws(study: Study) -> Any:
+def draws(study: Study) -> tuple[object, int | None]:
     """What decides a run's transitions, besides the problem, the behaviour and the random numbers."""
     return study.synchronous and (study.sampling, study.rule.dims), study.time_limit
 

@@ -1,11 +1,11 @@
 """What each run of a result scores: the error of an estimate, or the return or length of its episodes."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ...common.messages import warn
 from ...simulation.limit import limit_of
@@ -45,12 +45,12 @@ class Series(NamedTuple):
         return joined(self.estimator, self.stepsize, self.variant.label)
 
     @property
-    def columns(self) -> dict[str, Any]:
-        """What the table of a plot says of it."""
+    def columns(self) -> dict[str, object]:
+        """Its columns in the table of a plot."""
         return {"curve": self.label, "alpha": self.alpha} | self.variant.columns
 
 
-def one_of(choices: Any, given: Any, name: str) -> str:
+def one_of(choices: Collection[str], given: object, name: str) -> str:
     if not isinstance(given, str) or given not in choices:
         raise ValueError(f"{name} is {given!r}. Give {' or '.join(map(repr, choices))}.")
     return given
@@ -63,7 +63,7 @@ def study_with_runs(result: Result) -> Study:
     return study
 
 
-def target_of(result: Result, target: Any = None) -> xr.DataArray:
+def target_of(result: Result, target: ArrayLike | None = None) -> xr.DataArray:
     """What errors are measured from: what the user gave, or what the rule converges to."""
     study = study_with_runs(result)
     if target is None:

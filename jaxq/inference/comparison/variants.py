@@ -1,8 +1,8 @@
 """Choosing among a result's stepsizes and the values of its swept parameters."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,8 @@ OWN_COLUMNS = {
     *("entry", "record", "counterpart", "x"),
 }
 
-Where = Mapping[str, Any]
+Selection = float | str | Sequence[float | str] | None  # one stepsize or swept value, or several
+Where = Mapping[str, Selection]
 
 
 class Variant(NamedTuple):
@@ -29,8 +30,8 @@ class Variant(NamedTuple):
     values: dict[str, float]
 
     @property
-    def columns(self) -> dict[str, Any]:
-        """What a table says of it."""
+    def columns(self) -> dict[str, object]:
+        """Its columns in a table."""
         named = {column_name(name): value for name, value in self.values.items()}
         return named | {"variant": self.label} if named else {}
 
@@ -59,7 +60,7 @@ def narrowed(array: xr.DataArray, where: Where) -> xr.DataArray:
     return array
 
 
-def place_of(value: Any, labels: pd.Index) -> int:
+def place_of(value: float | str, labels: pd.Index) -> int:
     if value in labels:
         return list(labels).index(value)
     if labels.dtype.kind == "f" and not isinstance(value, str):

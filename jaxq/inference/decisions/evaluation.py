@@ -1,23 +1,25 @@
 """`evaluate`: what a policy is worth, from a log."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ...common.messages import counted, some, warn
 from ...problems import checks
 from ...problems.log import Log
-from ..empirical.clustered import Floats, Rows
-from ..empirical.dependence import dependence, variance_inflation
-from ..empirical.reliability import TEXT, Reason
-from ..intervals.table import checked_level
-from .influence import Influence
-from .policies import policy_for
-from .policy_values import PolicyModel
+from ...problems.outcomes import start_distribution
+from ..empirical.dependence import Dependence, find_dependence
+from ..empirical.mdp import EmpiricalMDP
+from ..empirical.reliability import TEXT, Reason, checked_level
+from ..empirical.transitions import Floats, Integers, Transitions
+from ..empirical.values import NO_ENDING, PolicyValues
+from .influence import Influence, PolicyErrors, start_shares
+from .policies import PolicyLike, policy_for
 
-NO_STARTS = "the log does not show where episodes start"
+Start = Hashable | Mapping[Hashable, float] | ArrayLike | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,16 +59,16 @@ class Evaluation:
         return numbers if self.reliable else f"{numbers}, not reliable: {self.reason}"
 
 
-def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start: Any = None) -> Evaluation:
+def evaluate(log: Log, policy: PolicyLike, gamma: float, level: float = 0.95, *, start: Start = None) -> Evaluation:
     """The value of a policy from the starts of a log's episodes, with an interval.
 
     The estimate is d₀ᵀ(I − γP̂)⁻¹r̂ in the log's empirical MDP. To first order its error is a sum over the rows, of
     w(s, a)·δ: the TD error, times how much more often the policy is at that pair than the log is. Those terms are
-    summed within each unit, or each episode if the log has no units, so rows of one unit may depend on each other.
-    It warns if the rows show that the units or episodes depend on each other.
+    summed within each unit, so rows of one unit may depend on each other. It warns if rows depend on each other beyond
+    that. The standard error and the rules of reliability are those of `estimate`.
 
-    Where the policy goes beyond what the log shows, the interval allows for that. If it could move the value by a
-    standard error, the estimate is NaN, and `notes` says which pairs to log.
+    If what the log does not show could move the value by a standard error, the estimate is NaN, and `notes` says which
+    pairs to log.
     The policy must not have been chosen on this log, or its value is optimistic: `recommend` sees to that.
 
     Args:
@@ -81,15 +83,14 @@ def evaluate(log: Log, policy: Any, gamma: float, level: float = 0.95, *, start:
     >>> import jaxq, pandas as pd
     >>> rows = pd.DataFrame({"s": "lead", "a": ["call", "mail"] * 200, "r": [5, 1, 3, 2] * 100, "sp": "end", "done": 1})
     >>> jaxq.evaluate(jaxq.read_log(rows), {"lead": "call"}, gamma=1)
-    4 (95% interval 3.857 to 4.143)
+    4 (95% interval 3.855 to 4.145)
     """
     gamma, level = checked_arguments("evaluate", log, gamma), checked_level(level)
-    given, rows = policy_for(log, policy), Rows.of(log, start)
-    n_actions = len(given.actions)  # more than the log's, if the policy has actions of its own
-    rows = replace(rows, pair=rows.pair + rows.state * (n_actions - log.shape[1]), shape=given.probabilities.shape)
-    model = PolicyModel(rows, given.probabilities, gamma)
-    found = doubted(evaluation_of(model, level, log.states, given.actions), warn_of_dependence(log, rows, model))
-    return with_starts(replace(found, notes=(*found.notes, *given.notes)), log, start)
+    given, rows = policy_for(log, policy), Transitions.of_log(log, gamma)
+    fixed_start, values = fixed_start_of(rows, start), PolicyValues(EmpiricalMDP(rows), given.probabilities)
+    dependence = checked_dependence(values)
+    found = evaluation_of(PolicyErrors(values, dependence).value(fixed_start), level, log.states, given.actions)
+    return with_cautions(replace(found, notes=(*found.notes, *given.notes)), dependence, log, start)
 
 
 def checked_arguments(function: str, log: Log, gamma: float) -> float:
@@ -99,17 +100,28 @@ def checked_arguments(function: str, log: Log, gamma: float) -> float:
     gamma = checks.discount(gamma)
     checks.squarable(log.reward)
     if gamma == 1 and not log.terminated.any():
-        raise ValueError(
-            "With gamma = 1 episodes must end, and no row of this log is terminated. "
-            "Use gamma below 1, or name the states that end an episode with terminal=."
-        )
+        raise ValueError(NO_ENDING)
     return gamma
 
 
-def evaluation_of(model: PolicyModel, level: float, states: pd.Index, actions: pd.Index) -> Evaluation:
-    """The value of the model's policy, with where it leaves the data."""
-    value = Influence.of_value(model)
-    pairs, unknown, steps = value.unseen_pairs, value.unknown_states, model.occupancy.sum()
+def fixed_start_of(rows: Transitions, start: Start) -> Floats | None:
+    """The distribution of the start, or None if the rows' own starts are a sample of it."""
+    if start is not None:
+        return checks.distribution(start_distribution(start, rows.states), rows.states)
+    return start_shares(rows) if rows.in_long_episode.any() else None
+
+
+def checked_dependence(values: PolicyValues) -> Dependence:
+    """The dependence between rows, after a warning of any that the intervals cannot allow for."""
+    dependence = find_dependence(values)
+    for warning in dependence.warnings:
+        warn(warning)
+    return dependence
+
+
+def evaluation_of(value: Influence, level: float, states: pd.Index, actions: pd.Index) -> Evaluation:
+    """The interval of a value, with notes on where the policy leaves the data."""
+    pairs, unknown, steps = value.unseen_pairs, value.unknown_states, value.steps
     notes = []
     if pairs.any():
         named = (checks.pair_name(pair, states, actions) for pair in largest(pairs.ravel()))
@@ -122,41 +134,25 @@ def evaluation_of(model: PolicyModel, level: float, states: pd.Index, actions: p
             f"{100 * unknown.sum() / steps:.3g}% of the policy's steps are in a state whose future the log does "
             f"not show: {some(states[largest(unknown)])}."
         )
-    bounds = value.bounds(level)
-    return Evaluation(*bounds, level=level, outside=float((pairs.sum() + unknown.sum()) / steps), notes=tuple(notes))
+    outside = float((pairs.sum() + unknown.sum()) / steps)
+    estimate, lower, upper, reason = value.interval(level)
+    return Evaluation(estimate, lower, upper, TEXT[reason], level, outside, tuple(notes))
 
 
-def warn_of_dependence(log: Log, rows: Rows, model: PolicyModel) -> list[str]:
-    """The warning that was given, if the log's clusters are not independent."""
-    target = log.reward + model.gamma * model.v[log.next_state] * ~log.terminated
-    episode = rows.cluster if log.unit is None else None
-    cautions = dependence(
-        variance_inflation(target, log.pair, log.state, log.next_state, episode=episode, unit=log.unit)
-    )
-    for caution in cautions:
-        warn(caution)
-    return cautions
-
-
-def doubted(found: Evaluation, cautions: list[str]) -> Evaluation:
-    """The evaluation, marked not reliable if there is a warning of dependence."""
-    if not cautions:
-        return found
-    return replace(found, reason=found.reason or TEXT[Reason.DEPENDENT], notes=(*found.notes, *cautions))
-
-
-def largest(values: Floats) -> np.ndarray:
+def largest(values: Floats) -> Integers:
     """The places of the positive values, largest first."""
     places = np.flatnonzero(values > 0)
     return places[np.argsort(-values[places], kind="stable")]
 
 
-def with_starts(found: Evaluation, log: Log, start: Any) -> Evaluation:
-    """The evaluation, with what had to be assumed about where episodes start."""
+def with_cautions(found: Evaluation, dependence: Dependence, log: Log, start: Start) -> Evaluation:
+    """The evaluation, with any warning of dependence, and with what had to be assumed about where episodes start."""
+    found = replace(found, notes=(*found.notes, *dependence.warnings))
     if start is not None or not log.breaks.any() or (log.is_shuffled and log.starts is not None):
         return found
     note = (
         "Some rows do not carry on from the row before, and each of those counts as the start of an episode. "
         "If the rows are not in order, give the starting state with start=."
     )
-    return replace(found, reason=found.reason or (NO_STARTS if log.is_shuffled else ""), notes=(*found.notes, note))
+    reason = TEXT[Reason.NO_STARTS] if log.is_shuffled else ""
+    return replace(found, reason=found.reason or reason, notes=(*found.notes, note))

@@ -1,152 +1,188 @@
-"""The error of a policy's value, or of a difference of two, from its influence function summed by cluster."""
+"""Intervals under a given policy, from the influence function: for its value, its gain, and differences of actions."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from ..empirical.clustered import Floats, Rows, ratio, shares
-from .policy_values import ROUNDING, PolicyModel
+from ..empirical.dependence import Dependence
+from ..empirical.noise import MeanErrors, Noise
+from ..empirical.reliability import Reason, Terms, first_reason, rests_on_unknown, standard_error, unexplored
+from ..empirical.transitions import Floats, Integers, Transitions, ratio, shares, sums
+from ..empirical.values import PolicyValues, beyond_rounding
 
-UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
-FEWEST_CLUSTERS = 10
-FEWEST_DEGREES = 8
-FEW_VISITS = 20
-LARGE_SHARE = 0.01
-OVERWEIGHT = 3
 MOST_ENDLESS = 0.05  # a smaller chance of never ending is taken for a gap in the data
-
-ENDLESS = "with gamma = 1 the policy has no finite value in this log"
-LEAVES = "the policy leaves the data"
-FEW_CLUSTERS = "too few independent units or episodes"
-RARE = "rests on rare pairs or rare outcomes"
-CONSTANT = "the data never varied"
-
-
-class Bounds(NamedTuple):
-    """An estimate, its interval, and the reason not to trust them, if there is one."""
-
-    estimate: float
-    lower: float
-    upper: float
-    reason: str
+GROUPS = 100  # each costs one solve
+TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """An estimate, with what its error depends on."""
+    """An estimate whose error is, to first order, the sum of the errors of some `terms` times their `weights`."""
 
-    rows: Rows
     estimate: float
-    error: Floats  # what each row adds to it
-    flow: Floats  # the estimate's derivative in the target of one of the row's transitions
-    target: Floats  # of each row
-    unseen_pairs: Floats  # the discounted visits to each (state, action) that has no row
-    unknown_states: Floats  # and to each state whose future the rows do not show
+    terms: Terms
+    weights: Floats
+    scores: Floats  # what each independent unit or row adds to the error
+    steps: float  # the discounted steps of an episode
+    unseen_pairs: Floats  # those that take each (state, action) that has no row
+    unknown_states: Floats  # and those that enter each state whose future the rows do not show
     endless: float  # the chance of never ending
+    span: float  # as in `Noise`
+    stake: float
     limits: tuple[float, float]  # what the rewards allow
-
-    @staticmethod
-    def of_value(model: PolicyModel) -> "Influence":
-        """The policy's value from the starts."""
-        rows, occupancy = model.rows, model.occupancy
-        estimate, known = float(rows.start @ model.v), occupancy * ~model.unknown
-        error = known[rows.state] * model.v_error
-        if rows.fixed_start is None:
-            # Where rows share a start between them, their squares must add up to that of one.
-            error += rows.weight * np.sqrt(rows.first) / (rows.weight @ rows.first) * (model.v[rows.state] - estimate)
-        return Influence(
-            rows=rows,
-            estimate=estimate,
-            error=error,
-            flow=ratio(known[:, None] * model.taken, rows.visits).flat[rows.pair],
-            target=model.target,
-            unseen_pairs=known[:, None] * (model.policy - model.chosen),
-            unknown_states=occupancy * model.unknown,
-            endless=float(occupancy @ model.endless),
-            limits=value_limits(rows, model.gamma),
-        )
 
     def __sub__(self, other: "Influence") -> "Influence":
         """The difference of two estimates from the same rows, in which the error that they share cancels."""
-        return Influence(
-            rows=self.rows,
+        return replace(
+            self,
             estimate=self.estimate - other.estimate,
-            error=self.error - other.error,
-            flow=self.flow - other.flow,
-            target=self.target,
+            weights=self.weights - other.weights,
+            scores=self.scores - other.scores,
             unseen_pairs=self.unseen_pairs - other.unseen_pairs,
             unknown_states=self.unknown_states - other.unknown_states,
             endless=max(self.endless, other.endless),
             limits=(self.limits[0] - other.limits[1], self.limits[1] - other.limits[0]),
         )
 
-    def bounds(self, level: float) -> Bounds:
+    def weighted_sums(self, power: int, values: Sequence[Floats]) -> Floats:
+        return np.stack(values) @ self.weights[:, None] ** power
+
+    def interval(self, level: float) -> tuple[float, float, float, Reason]:
+        """The estimate, its lower and upper bounds, and any reason not to rely on them."""
         if self.endless > MOST_ENDLESS:
-            return Bounds(np.nan, np.nan, np.nan, ENDLESS)
-        n_clusters = self.rows.copies.sum()
-        if n_clusters < 2:
-            return Bounds(self.estimate, np.nan, np.nan, FEW_CLUSTERS)
-        farthest, typical = self.scatter_of_targets()
-        sampling, degrees = self.sampling_variance(farthest)
-        # Each place outside the data could be as far off as any target seen, or all could be off by a typical amount.
-        outside = np.abs(np.append(self.unseen_pairs, self.unknown_states))
-        separately, together = farthest * np.linalg.norm(outside), typical * outside.sum()
-        if outside.any() and max(separately, together) ** 2 >= sampling:
-            return Bounds(np.nan, np.nan, np.nan, LEAVES)
-        doubts = {
-            FEW_CLUSTERS: n_clusters < FEWEST_CLUSTERS,
-            CONSTANT: sampling == 0,
-            RARE: degrees < FEWEST_DEGREES or self.leans_on_a_rare_pair(),
-        }
-        reason = next((text for text, holds in doubts.items() if holds), "")
-        if sampling == 0:
-            return Bounds(self.estimate, np.nan, np.nan, reason)
-        margin = special.stdtrit(degrees, (1 + level) / 2) * np.sqrt(sampling + separately**2)
+            return np.nan, np.nan, np.nan, Reason.NO_FINITE_VALUE
+        error = standard_error(np.array([self.scores @ self.scores]), self.terms, self.weighted_sums)
+        untried, outside = np.abs(self.unseen_pairs).sum(), np.abs(self.unknown_states).sum()
+        if rests_on_unknown(untried + outside, self.span, error.size):
+            return np.nan, np.nan, np.nan, Reason.LEAVES_DATA
+        half = error.half_width((1 - level) / 2).item()
         least, most = min(self.limits[0], self.estimate), max(self.limits[1], self.estimate)  # in case of rounding
-        lower, upper = np.clip([self.estimate - margin, self.estimate + margin], least, most)
-        return Bounds(self.estimate, float(lower), float(upper), reason)
+        lower, upper = max(self.estimate - half, least), min(self.estimate + half, most)
+        reason = first_reason(
+            {Reason.CONSTANT: lower == upper}, unexplored(untried, outside, self.stake, error.size), error.reason
+        )
+        return self.estimate, *((lower, upper) if lower < upper else (np.nan, np.nan)), Reason(reason.item())
 
-    def leans_on_a_rare_pair(self) -> bool:
-        """Whether a pair with few visits has a large share in the estimate, and far more than it has in the log.
 
-        Such a pair is at the edge of what the log explored, and what lies beyond it can change everything.
+class PolicyErrors:
+    """The sampling errors of a policy's `values`.
+
+    They come from the mean targets of the pairs that it chooses, and from those of the states where it acts as logged.
+    """
+
+    def __init__(self, values: PolicyValues, dependence: Dependence) -> None:
+        self.values, self.mdp, self.noise = values, values.mdp, Noise(values, dependence)
+        self.pairs = self.noise.pairs
+        self.states = MeanErrors(self.mdp.rows, self.mdp.state[self.mdp.row], values.state_residual, self.noise.unit)
+
+    @cached_property
+    def equation_scores(self) -> sparse.csr_array:
+        """What each independent unit or row adds to the error of each state's Bellman equation."""
+        values, mdp = self.values, self.mdp
+        chosen = sparse.csr_array((values.chosen, (mdp.state, np.arange(len(mdp.pairs)))))
+        scores = chosen @ self.pairs.scores + sparse.diags_array(values.as_logged) @ self.states.scores
+        return sparse.diags_array(1.0 * ~values.endless) @ scores
+
+    def value(self, fixed_start: Floats | None) -> Influence:
+        """The value from `fixed_start` or, if that is None, from the rows' own starts, which have an error too."""
+        values, mdp, noise, rows = self.values, self.mdp, self.noise, self.mdp.rows
+        start = start_shares(rows) if fixed_start is None else fixed_start
+        v = np.full(len(rows.states), mdp.average_value)
+        v[mdp.states] = values.v
+        occupancy = values.occupancy(start[mdp.states])
+        known, starts = occupancy * ~values.endless, self.start_errors(v, is_fixed=fixed_start is not None)
+        unseen_pairs, unknown_states = self.steps_outside(start, occupancy)
+        from_starts = 1, mdp.first[start[mdp.states] > 0]
+        return Influence(
+            estimate=float(start @ v),
+            terms=self.terms(starts),
+            weights=np.concatenate([known[mdp.state] * values.chosen, known * values.as_logged, [1]]),
+            scores=known @ self.equation_scores + starts.scores.toarray()[0],
+            steps=float(known.sum() + unknown_states.sum()),
+            unseen_pairs=unseen_pairs,
+            unknown_states=unknown_states,
+            endless=float(occupancy @ values.endless),
+            span=noise.span[from_starts].max(initial=0),
+            stake=noise.stake[from_starts].max(initial=0),
+            limits=(
+                noise.low.value[from_starts].min(initial=np.inf),
+                noise.high.value[from_starts].max(initial=-np.inf),
+            ),
+        )
+
+    def start_errors(self, v: Floats, *, is_fixed: bool) -> MeanErrors:
+        """The error of the mean of `v` over the rows' starts, which is 0 if the start is fixed."""
+        rows = self.mdp.rows
+        residual = np.zeros(len(rows.pair))
+        if not is_fixed:
+            apart = beyond_rounding(v - start_shares(rows) @ v, np.abs(v))[rows.state]
+            # Where rows share a start between them, their squares must add up to that of one.
+            residual = apart * np.sqrt(rows.starts) / np.average(rows.starts, weights=rows.weight)
+        return MeanErrors(rows, np.zeros_like(rows.pair), residual, self.noise.unit)
+
+    def terms(self, starts: MeanErrors) -> Terms:
+        """The mean targets of the pairs, then those of the states, and last the mean value of the starts."""
+        mdp, pairs, states = self.mdp, self.pairs, self.states
+        for_states = self.noise.allowance_for(self.values.logged_mean[mdp.state], states.visits[mdp.state])
+        return self.noise.terms(
+            observed=np.concatenate([pairs.variance, states.variance, starts.variance]),
+            allowance=np.concatenate([self.noise.allowance[1], for_states[1, mdp.first], [0]]),
+            visits=np.concatenate([pairs.visits, states.visits, starts.visits]),
+            units=np.concatenate(
+                [pairs.units, states.units, np.minimum(starts.units, mdp.rows.weight @ mdp.rows.starts)]
+            ).clip(1),
+        )
+
+    def steps_outside(self, start: Floats, occupancy: Floats) -> tuple[Floats, Floats]:
+        """The discounted visits to each (state, action) with no row, and to each state whose future is not shown."""
+        values, mdp, rows = self.values, self.mdp, self.mdp.rows
+        known = np.zeros(len(rows.states))
+        known[mdp.states] = occupancy * ~values.endless
+        unseen_pairs = known[:, None] * values.policy
+        unseen_pairs[np.nonzero(rows.visits)] = 0
+        flow = (known[mdp.states] @ values.choosing / mdp.visits)[mdp.row] * rows.count
+        unknown_states = start + rows.gamma * sums(rows.successor, flow * mdp.outside, len(rows.states))
+        unknown_states[mdp.states] = occupancy * values.endless
+        return unseen_pairs, unknown_states
+
+    def differences(self, pairs: Integers, others: Integers, clusters: Floats, level: float) -> tuple[Floats, Floats]:
+        """q(pair) − q(other) for pairs of the MDP that share a state, and the half-width of its interval.
+
+        `clusters` is the smaller number of clusters that either occurs in. With under two, the half-width is NaN.
         """
-        visits, share = self.rows.visits.ravel(), shares(self.rows.by_pair(np.abs(self.flow)).ravel())
-        return bool(((visits < FEW_VISITS) & (share > np.maximum(LARGE_SHARE, OVERWEIGHT * shares(visits)))).any())
+        values, mdp = self.values, self.mdp
+        estimate = beyond_rounding(values.q[pairs] - values.q[others], values.magnitude[pairs])
+        # A few rows can agree by chance. So the error is at least what one more would cause, at the edge of those seen.
+        lowest, highest = np.full((2, len(mdp.states)), [[np.inf], [-np.inf]])
+        np.minimum.at(lowest, mdp.state[mdp.row], values.target)
+        np.maximum.at(highest, mdp.state[mdp.row], values.target)
+        radius = (highest - lowest)[mdp.state[pairs]] / 2
+        least = ratio(radius, mdp.visits[pairs]) ** 2 + ratio(radius, mdp.visits[others]) ** 2
+        error = np.sqrt(np.maximum(self.variance_of_differences(pairs, others), least))
+        degrees = np.where(
+            (clusters >= 2) & (beyond_rounding(error, values.magnitude[pairs]) > 0), clusters - 1, np.nan
+        )
+        return estimate, special.stdtrit(np.minimum(degrees, GROUPS), (1 + level) / 2) * error
 
-    def scatter_of_targets(self) -> tuple[float, float]:
-        """How far targets lie from their mean, at most and typically, in the states that the estimate depends on."""
-        matters = (self.rows.by_state(np.abs(self.flow)) > 0)[self.rows.state]
-        targets, weights = self.target[matters], self.rows.weight[matters]
-        if not matters.any() or np.ptp(targets) <= ROUNDING * np.abs(targets).max():
-            return 0.0, 0.0
-        distances = np.abs(targets - np.average(targets, weights=weights))
-        return float(distances.max()), float(np.sqrt(np.average(distances**2, weights=weights)))
+    def variance_of_differences(self, pairs: Integers, others: Integers) -> Floats:
+        """The sum of the squares of what each unit or row adds to q(pair) − q(other), directly and by later values.
 
-    def sampling_variance(self, farthest: float) -> tuple[float, float]:
-        """The clustered variance and its degrees of freedom, which are few where a few clusters make most of it.
-
-        It allows for outcomes that are too rare to have been seen, so that steady data do not give a width of zero.
+        A solve for each would be too slow, so they are dealt into groups. Random signs keep the sum unbiased.
         """
-        copies, weight = self.rows.copies, self.rows.weight
-        n_clusters = copies.sum()
-        if farthest == 0:
-            return 0.0, n_clusters - 1
-        typical_flow = weight @ self.flow**2 / (weight @ np.abs(self.flow))
-        # Scaled down, since fourth powers could overflow.
-        squares = (np.bincount(self.rows.cluster, self.error) / copies / farthest) ** 2
-        variance = copies @ squares * n_clusters / (n_clusters - 1) + UNSEEN_OUTCOMES * typical_flow**2
-        unsteadiness = copies @ (squares - copies @ squares / n_clusters) ** 2
-        degrees = 2 * variance**2 / max(unsteadiness, 2 * variance**2 / (n_clusters - 1))  # Satterthwaite's
-        return float(variance * farthest**2), float(degrees)
+        scores, kernel = self.pairs.scores, self.mdp.kernel
+        source = np.arange(scores.shape[1])
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], len(source))
+        grouping = sparse.csr_array((signs, (source, source % GROUPS)))
+        direct, in_equations = ((scores[pairs] - scores[others]) @ grouping).T, (self.equation_scores @ grouping).T
+        leads_to, variance = kernel[pairs] - kernel[others], np.zeros(len(pairs))
+        for own, later in zip(direct.toarray(), in_equations.tocsr(), strict=True):
+            variance += (own + leads_to @ self.values.accumulated(later.toarray().ravel(), TOLERANCE)) ** 2
+        return variance
 
 
-def value_limits(rows: Rows, gamma: float) -> tuple[float, float]:
-    """No return lies outside these if no reward lies outside those seen."""
-    steps, endings = rows.reward[~rows.terminated], rows.reward[rows.terminated]
-    if len(steps):
-        for_ever = [0.0 if r == 0 else r / (1 - gamma) if gamma < 1 else r * np.inf for r in (steps.min(), steps.max())]
-        endings = np.append(endings, for_ever)
-    return float(endings.min()), float(endings.max())
+def start_shares(rows: Transitions) -> Floats:
+    """The share of the rows' episodes that start in each state."""
+    return shares(rows.by_state(rows.starts))

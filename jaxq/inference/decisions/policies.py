@@ -1,22 +1,25 @@
 """A user's policy as probabilities for a log's states and actions."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ...common.messages import counted, some
 from ...io.labels import plain_spelling
 from ...problems import checks
 from ...problems.log import Log
-from ..empirical.clustered import Floats, Integers, shares
+from ..empirical.transitions import Floats, Integers, shares
 
 LOGGED = "logged"
 FORMS = (
     "Give (state, action) probabilities, {state: action}, one action for every state, or None for the logged policy."
 )
+
+PolicyLike: TypeAlias = xr.DataArray | pd.DataFrame | pd.Series | Mapping | ArrayLike | None
 
 
 class Policy(NamedTuple):
@@ -30,7 +33,7 @@ class Policy(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def policy_for(log: Log, given: Any) -> Policy:
+def policy_for(log: Log, given: PolicyLike) -> Policy:
     """Check a policy, and match its labels with the log's."""
     if given is None or (isinstance(given, str) and given == LOGGED and LOGGED not in log.actions):
         return Policy(np.zeros(log.shape), log.actions)
@@ -69,7 +72,7 @@ def policy_for(log: Log, given: Any) -> Policy:
 
 
 def refuse_misspelt(unknown: pd.Index, labels: pd.Index, kind: str) -> None:
-    """The logged behaviour would take the place of what the policy says for a label that the log spells otherwise."""
+    """Raise ValueError for a label that the log spells otherwise, since the policy would act as logged there."""
     spellings = {plain_spelling(str(label)): label for label in labels} if len(unknown) else {}
     for label in unknown:
         if len(plain := plain_spelling(str(label))) > 1 and plain in spellings:
@@ -81,7 +84,7 @@ def places(wanted: pd.Index, labels: pd.Index) -> Integers:
     return labels.get_indexer([str(label) for label in wanted] if labels.dtype == object else wanted)
 
 
-def labelled_table(log: Log, given: Any) -> pd.DataFrame:
+def labelled_table(log: Log, given: PolicyLike) -> pd.DataFrame:
     """Any form of a policy as a frame with states down and actions across."""
     if isinstance(given, xr.DataArray) and given.dims in (
         ("action",),
@@ -102,7 +105,7 @@ def labelled_table(log: Log, given: Any) -> pd.DataFrame:
     return of_array(log, np.asarray(given))
 
 
-def of_choices(choices: Iterable[tuple[Any, Any]]) -> pd.DataFrame:
+def of_choices(choices: Iterable[tuple[Hashable, object]]) -> pd.DataFrame:
     """Each state with its action, its {action: probability}, or None."""
     states, rows = [], []
     for state, choice in choices:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,22 @@ import xarray as xr
 from ...common.messages import counted
 from ...common.writing import write_csv
 from ...problems.log import Log
-from ..empirical.clustered import Floats, Integers, Rows, numbered_by_content, shares
-from ..intervals.table import checked_level
-from .differences import differences
-from .evaluation import Evaluation, checked_arguments, doubted, evaluation_of, warn_of_dependence, with_starts
-from .improvement import AS_LOGGED, as_table, departures
-from .influence import Influence
-from .policy_values import PolicyModel
+from ..empirical.mdp import EmpiricalMDP
+from ..empirical.reliability import TEXT, checked_level
+from ..empirical.transitions import Floats, Integers, Transitions, shares
+from ..empirical.values import PolicyValues
+from .clusters import Clusters, numbered_by_content
+from .evaluation import (
+    Evaluation,
+    Start,
+    checked_arguments,
+    checked_dependence,
+    evaluation_of,
+    fixed_start_of,
+    with_cautions,
+)
+from .improvement import AS_LOGGED, as_policy, departures
+from .influence import PolicyErrors, start_shares
 
 PRINTED_ROWS = 20
 
@@ -81,7 +89,7 @@ class Recommendation:
         write_csv(self.table, path)
 
 
-def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Any = None) -> Recommendation:
+def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Start = None) -> Recommendation:
     """A policy that departs from the logged behaviour only where the log supports it, with its value and its gain.
 
     The log's units, or else its episodes, are split at random into halves, the same way at every call. One half
@@ -102,22 +110,27 @@ def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Any = None)
     (1.0, True)
     """
     gamma, level = checked_arguments("recommend", log, gamma), checked_level(level)
-    rows = Rows.of(log if log.unit is None else replace(log, unit=numbered_by_content(log)), start)
-    choice, judging = np.full(len(log.states), AS_LOGGED), rows
-    if len(rows.copies) > 1:
-        choosing, judging = rows.halves()
-        choice = departures(choosing, gamma)
-    changed, actions = choice != AS_LOGGED, as_table(choice, log.shape)
+    rows = Transitions.of_log(log if log.unit is None else replace(log, unit=numbered_by_content(log)), gamma)
+    fixed_start, as_logged = fixed_start_of(rows, start), np.zeros(log.shape)
+    dependence = checked_dependence(PolicyValues(EmpiricalMDP(rows), as_logged))
+    choice, judging = np.full(len(log.states), AS_LOGGED), Clusters.of(rows)
+    if len(judging.copies) > 1:
+        choosing, judging = judging.halves()
+        choice = departures(choosing)
+    if fixed_start is None and not judging.rows.starts.any():
+        fixed_start = start_shares(rows)
+    changed, actions, mdp = choice != AS_LOGGED, as_policy(choice, log.shape), EmpiricalMDP(judging.rows)
 
-    new, old = PolicyModel(judging, actions, gamma), PolicyModel(judging, np.zeros(log.shape), gamma)
-    cautions = warn_of_dependence(log, rows, old)
-    value, logged = (doubted(evaluation_of(model, level, log.states, log.actions), cautions) for model in (new, old))
-    value, logged = (with_starts(found, log, start) for found in (value, logged))
+    errors = PolicyErrors(PolicyValues(mdp, actions), dependence)
+    new, old = errors.value(fixed_start), PolicyErrors(PolicyValues(mdp, as_logged), dependence).value(fixed_start)
+    value, logged = (evaluation_of(each, level, log.states, log.actions) for each in (new, old))
+    value, logged = (with_cautions(found, dependence, log, start) for found in (value, logged))
     gain = Evaluation(0.0, 0.0, 0.0, "", level)  # exact, since the policy is the logged one
     if changed.any():
-        gain = Evaluation(*(Influence.of_value(new) - Influence.of_value(old)).bounds(level), level, value.outside)
-        gain = with_starts(doubted(gain, cautions), log, start)
-    table = decision_table(log, choice, new, level)
+        estimate, lower, upper, reason = (new - old).interval(level)
+        gain = Evaluation(estimate, lower, upper, TEXT[reason], level, value.outside)
+        gain = with_cautions(gain, dependence, log, start)
+    table = decision_table(log, choice, errors, judging, level)
     if np.isnan(value.estimate):  # the differences rest on the same policy's values
         table[["difference", "lower", "upper"]] = np.nan
     return Recommendation(
@@ -139,12 +152,16 @@ def logged_everywhere(log: Log) -> Floats:
     return shares(np.where(visits.any(1, keepdims=True), visits, fallback))
 
 
-def decision_table(log: Log, choice: Integers, model: PolicyModel, level: float) -> pd.DataFrame:
-    visits, states = log.visits.values, np.flatnonzero(choice != AS_LOGGED)
-    usage = np.lexsort((model.q, visits)).argsort(1)  # of two actions that are as usual, the better comes first
-    against = np.where(as_table(choice, log.shape), -1, usage)[states].argmax(1)
-    first_pair = states * len(log.actions)
-    difference, margin = differences(model, first_pair + choice[states], first_pair + against, level)
+def decision_table(log: Log, choice: Integers, errors: PolicyErrors, judging: Clusters, level: float) -> pd.DataFrame:
+    visits, states, mdp = log.visits.values, np.flatnonzero(choice != AS_LOGGED), errors.mdp
+    usage = np.lexsort((mdp.as_table(errors.values.q), visits)).argsort(1)  # of two as usual, the better comes first
+    against = np.where(as_policy(choice, log.shape), -1, usage)[states].argmax(1)
+    pairs = states * len(log.actions) + np.stack([choice[states], against])
+    clusters = judging.per_pair.flat[pairs].min(0)
+    difference, margin = np.full((2, len(states)), np.nan)
+    if (seen := clusters > 0).any():
+        recommended, other = np.searchsorted(mdp.pairs, pairs[:, seen])
+        difference[seen], margin[seen] = errors.differences(recommended, other, clusters[seen], level)
     labels = log.actions.astype(object)  # so that whole numbers stay whole beside empty cells
     changes = {
         "recommended": pd.Series(labels[choice[states]], states, object),

@@ -1,55 +1,75 @@
-"""The empirical MDP of a sample: its solution, and the noise in each pair's TD target."""
+"""The empirical MDP, whose probabilities are the frequencies of some transitions."""
 
 from functools import cached_property
+from graphlib import TopologicalSorter
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ...problems.mdp import MDP
 from ...problems.policy_iteration import PolicyIteration
-from ...problems.traps import trapped_states
-from .transitions import Sample
-
-ROUNDING = 1e-11  # targets that differ by less, relative to their magnitude, are equal
-
-Floats = NDArray[np.float64]
+from .transitions import Flags, Floats, Integers, Transitions
 
 
-def beyond_rounding(differences: Floats, magnitude: Floats) -> Floats:
-    """The differences, with 0 for those that rounding numbers of this magnitude could cause."""
-    return np.where(np.abs(differences) > ROUNDING * magnitude, differences, 0)
+class EmpiricalMDP:
+    """The MDP of the pairs that some `rows` visit, and of the states that they leave.
 
+    `pairs` and `states` hold their numbers in the rows, and all other arrays count them from 0. `state` is each pair's
+    state, and `first` is each state's first pair. `row` is each row's pair, and `column` is its successor or, one past
+    the last state, the end.
 
-class Seen:
-    """The pairs that a sample saw, and the states that it left.
-
-    `pairs` and `states` hold their numbers in the sample, and all other arrays count them from 0. `state` is each
-    pair's state, and `first` is each state's first pair.
+    A row that leads `outside`, to a state that no row leaves, counts as an ending. Its `reward` then includes the
+    discounted `average_value`.
     """
 
-    def __init__(self, sample: Sample) -> None:
-        self.sample = sample
-        seen = sample.visits > 0
+    def __init__(self, rows: Transitions) -> None:
+        self.rows = rows
+        seen = rows.visits > 0
         self.pairs, self.states = np.flatnonzero(seen), np.flatnonzero(seen.any(1))
-        self.visits = sample.visits[seen]
+        self.visits = rows.visits[seen]
         self.state = np.repeat(np.arange(len(self.states)), seen.sum(1)[self.states])
         self.first = np.flatnonzero(np.diff(self.state, prepend=-1))
 
-        # For each outcome: its pair, and its successor or, one past the last state, the end.
-        self.row = (np.cumsum(seen) - 1)[sample.pair]
+        self.row = (np.cumsum(seen) - 1)[rows.pair]
         number = np.where(seen.any(1), np.cumsum(seen.any(1)) - 1, len(self.states))
-        self.column = np.where(sample.terminated, len(self.states), number[sample.successor])
+        self.column = np.where(rows.terminated, len(self.states), number[rows.successor])
+        self.outside = (self.column == len(self.states)) & ~rows.terminated
+        self.reward = rows.reward + rows.gamma * self.average_value * self.outside
+        self.mean_reward, self.moves = self.mean(self.reward), self.moves_to(self.column)
+        self.kernel = rows.gamma * self.moves[:, :-1]
 
-    def moves(self, column: NDArray[np.int64]) -> sparse.csr_array:
-        """The share of each pair's visits that go to each state or to the end, if the outcomes go to `column`."""
-        counts = sparse.csr_array((self.sample.count, (self.row, column)), (len(self.pairs), len(self.states) + 1))
+    @cached_property
+    def average_value(self) -> float:
+        """The value of a state that pays the mean reward, and ends an episode as often as the rows do.
+
+        It stands in for an unknown value. Unlike 0, it does not make the unknown look good where rewards are costs.
+        """
+        rows = self.rows
+        reward, ends = (float(np.average(each, weights=rows.count)) for each in (rows.reward, rows.terminated))
+        return reward / (1 - rows.gamma + rows.gamma * ends or np.inf)
+
+    def mean(self, values: Floats) -> Floats:
+        """For each pair, the mean of its rows' values. It is exact where they are all equal."""
+        anchor = np.empty(len(self.pairs))
+        anchor[self.row] = values
+        return anchor + np.bincount(self.row, self.rows.count * (values - anchor[self.row])) / self.visits
+
+    def as_table(self, values: Floats) -> Floats:
+        """The pairs' values as (state, action), with 0 for a pair that has no row."""
+        table = np.zeros(self.rows.available.shape)
+        table.flat[self.pairs] = values
+        return table
+
+    def moves_to(self, column: Integers) -> sparse.csr_array:
+        """The share of each pair's visits that go to each state or to the end, if the rows go to `column`."""
+        counts = sparse.csr_array((self.rows.count, (self.row, column)), (len(self.pairs), len(self.states) + 1))
         shares = counts.data / np.repeat(self.visits, np.diff(counts.indptr))
         return sparse.csr_array((shares, counts.indices, counts.indptr), counts.shape)
 
     def as_mdp(self, moves: sparse.csr_array, reward: Floats) -> MDP:
-        """Each state's seen actions are numbered from 0, and each outcome pays its pair's mean."""
+        """An MDP with these moves and these rewards of the pairs. Each state's actions are numbered from 0."""
         n_states = len(self.states)
         rank = np.arange(len(self.pairs)) - self.first[self.state]
         n_actions = rank.max() + 1
@@ -60,102 +80,63 @@ class Seen:
             successor=moves.indices % n_states,
             reward=reward[row],
             terminated=moves.indices == n_states,
-            gamma=self.sample.gamma,
+            gamma=self.rows.gamma,
             start=np.full(n_states, 1 / n_states),
-            states=self.sample.states[self.states],
+            states=self.rows.states[self.states],
             actions=pd.RangeIndex(n_actions),
         )
 
-    def mean(self, values: Floats) -> Floats:
-        """For each pair, the mean over its outcomes. Exact where they are all equal."""
-        anchor = np.empty(len(self.pairs))
-        anchor[self.row] = values
-        return anchor + np.bincount(self.row, self.sample.count * (values - anchor[self.row])) / self.visits
-
-
-def without_traps(sample: Sample) -> Sample:
-    """With γ = 1, the sample less the pairs that risk a loop that costs for ever, unless all of them do."""
-    if sample.gamma < 1:
-        return sample
-    seen = Seen(sample)
-    trapped = trapped_states(seen.as_mdp(seen.moves(seen.column), seen.mean(sample.reward)))
-    risky = np.isin(seen.row, seen.row[np.append(trapped, False)[seen.column]])
-    return sample if risky.all() or not risky.any() else sample.only(~risky)
-
-
-def average_value(sample: Sample) -> float:
-    """The value of a state that pays the sample's mean reward, and ends an episode as often as its rows do.
-
-    It moves with the rewards, whereas 0 would make a haven of the unknown wherever they are costs.
-    """
-    reward, ends = (float(np.average(each, weights=sample.count)) for each in (sample.reward, sample.terminated))
-    if reward and sample.gamma == 1 and not ends:
-        raise ValueError(
-            "With gamma = 1 episodes must end, and no row of this log is terminated. "
-            "Use gamma below 1, or name the states that end an episode with terminal=."
-        )
-    return reward and reward / (1 - sample.gamma + sample.gamma * ends)
-
-
-class Model(Seen):
-    """The empirical MDP, solved. `greedy` is each state's best pair.
-
-    An outcome that is `lost` leads to a state that was never left. It counts as an ending whose `reward` includes the
-    value of an average row. Raises ValueError if γ = 1 and the sample shows no way to end.
-    """
-
-    def __init__(self, sample: Sample) -> None:
-        super().__init__(sample)
-        self.lost = (self.column == len(self.states)) & ~sample.terminated
-        self.reward = sample.reward
-        if self.lost.any():
-            self.reward = sample.reward + sample.gamma * average_value(sample) * self.lost
-        moves, reward = self.moves(self.column), self.mean(self.reward)
-        search = PolicyIteration(self.as_mdp(moves, reward))
-        self.v, choice, magnitude = search.run()
-        self.kernel = sample.gamma * moves[:, :-1]
-        self.q = reward + self.kernel @ self.v
-        self.greedy = self.first + choice
-        # The size of the terms in each pair's q, which its rounding error follows.
-        self.magnitude = self.mean(np.abs(self.reward)) + self.kernel @ magnitude
+    @cached_property
+    def chance_outside(self) -> Floats:
+        """Each pair's discounted chance of going to a state that no row leaves."""
+        return self.rows.gamma * self.mean(self.outside.astype(float))
 
     @cached_property
-    def gap(self) -> Floats:
-        """How far each pair is behind its state's best."""
-        return np.maximum(self.q[self.greedy][self.state] - self.q, 0)
+    def has_untried_action(self) -> Flags:
+        """Whether each state has an available action with no row."""
+        return (self.rows.available & (self.rows.visits == 0)).any(1)[self.states]
 
-    @cached_property
-    def target(self) -> Floats:
-        """r + γ·v(s′) for each outcome."""
-        return self.reward + self.sample.gamma * np.append(self.v, 0)[self.column]
-
-    @cached_property
-    def td_error(self) -> Floats:
-        return beyond_rounding(self.target - self.mean(self.target)[self.row], self.magnitude[self.row])
-
-    @cached_property
-    def noise(self) -> Floats:
-        """The variance of each pair's mean target, as the sample shows it."""
-        squares = self.td_error**2 * (self.sample.count if self.sample.weighted else 1)
-        return self.mean(squares) / np.maximum(self.visits - 1, 1)
-
-    @cached_property
-    def unknown(self) -> tuple[Floats, NDArray[np.bool_]]:
-        """Each pair's discounted chance of a state never left, and which states have an untried action."""
-        sample = self.sample
-        untried = (sample.available & (sample.visits == 0)).any(1)[self.states]
-        return sample.gamma * self.mean(self.lost.astype(float)), untried
-
-    def chance_to_reach(self, goals: NDArray[np.bool_]) -> Floats:
-        """For each pair, the highest discounted chance that any policy has of entering one of the sample's `goals`."""
-        sample = self.sample
-        arrives = goals[sample.successor] & ~sample.terminated
+    def chance_to_reach(self, goals: Flags) -> Floats:
+        """For each pair, the highest discounted chance that any policy has of entering one of the rows' `goals`."""
+        rows = self.rows
+        arrives = goals[rows.successor] & ~rows.terminated
         if not arrives.any():
             return np.zeros(len(self.pairs))
-        moves = self.moves(np.where(arrives, len(self.states), self.column))
-        at_once = sample.gamma * self.mean(arrives.astype(float))
-        return at_once + sample.gamma * moves[:, :-1] @ PolicyIteration(self.as_mdp(moves, at_once)).run().value
+        moves = self.moves_to(np.where(arrives, len(self.states), self.column))
+        at_once = rows.gamma * self.mean(arrives.astype(float))
+        return at_once + rows.gamma * moves[:, :-1] @ PolicyIteration(self.as_mdp(moves, at_once)).run().value
 
-    def generator(self) -> np.random.Generator:
-        """Random numbers that depend on the data alone, and not on their labels."""
-        return np.random.default_rng(np.sort(self.visits).round().astype(np.uint64))
+    @cached_property
+    def graph(self) -> "Graph":
+        return Graph(self)
+
+
+class Graph:
+    """Which states lead to which, by any action. `component` numbers each state's strongly connected component."""
+
+    def __init__(self, mdp: EmpiricalMDP) -> None:
+        self.row, self.state = mdp.row, mdp.state
+        self.pair, self.successor = mdp.kernel.nonzero()
+        origin, n_states = mdp.state[self.pair], len(mdp.states)
+        self.edges = sparse.csr_array((np.ones(len(origin)), (origin, self.successor)), (n_states, n_states))
+        count, self.component = connected_components(self.edges, connection="strong")
+        self.leads_to: dict[int, list[int]] = {component: [] for component in range(count)}
+        links = np.unique(self.component[origin].astype(np.int64) * count + self.component[self.successor])
+        for component, later in zip(*np.divmod(links, count), strict=True):
+            if component != later:
+                self.leads_to[component].append(later)
+        self.last_first = list(TopologicalSorter(self.leads_to).static_order())
+
+    def largest_reachable(self, values: Floats) -> Floats:
+        """The largest of the rows' `values` that can be reached, as (2, pair).
+
+        The first row is from the pair itself, and the second is from its state, by any action.
+        """
+        from_pair, from_component = np.full(len(self.state), -np.inf), np.full(len(self.leads_to), -np.inf)
+        np.maximum.at(from_pair, self.row, values)
+        np.maximum.at(from_component, self.component[self.state], from_pair)
+        for component in self.last_first:
+            from_component[component] = from_component[[component, *self.leads_to[component]]].max()
+        from_state = from_component[self.component]
+        np.maximum.at(from_pair, self.pair, from_state[self.successor])
+        return np.stack([from_pair, from_state[self.state]])

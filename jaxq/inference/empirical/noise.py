@@ -1,51 +1,136 @@
-"""Errors clustered by unit: rows of one unit may depend on each other in any way, and units are independent."""
+"""The noise in each pair's mean TD target: what the rows show of it, and an allowance for outcomes that they lack."""
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .mdp import Floats, Model
+from .dependence import Dependence
+from .reliability import Terms
+from .transitions import Floats, Integers, Transitions, sums
+from .values import Values, beyond_rounding
 
-CHUNK = 2**22
+UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
 
 
-class Units:
-    """What each unit adds to the error of each pair's mean target (Liang and Zeger, 1986).
+class MeanErrors:
+    """The sampling errors of the means of some groups of rows, clustered by unit (Liang and Zeger, 1986).
 
-    `scores` is (pair, unit), and `scores @ scores.T` estimates the covariance of those errors. A unit pulls a mean
-    towards itself, so its score is divided by √(1 − its share of the visits), as Bell and McCaffrey (2002) propose.
-    With one row a unit, that gives the usual variance of a mean.
+    `by_unit` is (group, unit), and holds what each unit adds to each mean's error. A unit pulls a mean towards itself,
+    so that is divided by √(1 − its share of the visits), as Bell and McCaffrey (2002) propose.
 
-    A pair that one unit alone visited shows no spread between units. `lone_noise` is the variance of its rows.
+    A group with one unit shows no spread between units. There, and everywhere if there are no units, the rows count as
+    independent. `by_row` is what each of those adds, and `row_variance` is the variance that they give each mean.
+
+    `units` is each group's effective number of units (Kish, 1965), which is infinite if there are none.
     """
 
-    def __init__(self, model: Model) -> None:
-        sample = model.sample
-        assert sample.unit is not None
-        # As one complex number, a cell's visits and its errors are summed together.
-        cells = sparse.csr_array((sample.count * (1 + 1j * model.td_error), (model.row, sample.unit)))
-        n_units = np.diff(cells.indptr)
-        pair = np.repeat(np.arange(len(model.pairs)), n_units)
-        share = cells.data.real / model.visits[pair]
-        score = cells.data.imag / model.visits[pair] / np.sqrt(np.where(share < 1, 1 - share, np.inf))
-        self.scores = sparse.csr_array((score * (n_units[pair] > 1), cells.indices, cells.indptr), cells.shape)
-        self.lone_noise = np.where(n_units == 1, model.noise, 0)
-        self.noise = np.bincount(pair, self.scores.data**2) + self.lone_noise
-        # Units of unequal size count for less (Kish, 1965).
-        self.effective = np.minimum(1 / np.bincount(pair, share**2), np.maximum(model.visits, 1))
-        self.greedy_scores = self.scores[model.greedy].T.tocsr()
-        self.greedy_covariance = (self.greedy_scores.T @ self.greedy_scores).toarray()
+    def __init__(self, rows: Transitions, group: Integers, residual: Floats, unit: Integers | None) -> None:
+        count = rows.counts_within(group)
+        self.group, self.visits = group, sums(group, count)
+        visits = self.visits[group]
+        self.by_row = residual * (count if rows.weighted else np.sqrt(count))
+        self.by_row /= np.sqrt(visits * np.maximum(visits - 1, 1))
+        self.by_unit, self.units = sparse.csr_array((len(self.visits), 0)), np.full(len(self.visits), np.inf)
+        if unit is not None:
+            # As one complex number, a cell's visits and its residuals are summed together.
+            cells = sparse.csr_array((count * (1 + 1j * residual), (group, unit)))
+            n_units = np.diff(cells.indptr)
+            of_cell = np.repeat(np.arange(len(n_units)), n_units)
+            share, error = cells.data.real / self.visits[of_cell], cells.data.imag / self.visits[of_cell]
+            error *= (n_units[of_cell] > 1) / np.sqrt(np.where(share < 1, 1 - share, np.inf))
+            self.by_unit = sparse.csr_array((error, cells.indices, cells.indptr), cells.shape)
+            self.by_row *= n_units[group] == 1
+            self.units = np.minimum(1 / sums(of_cell, share**2), np.maximum(self.visits, 1))
+        self.row_variance = sums(group, self.by_row**2)
+        self.variance = self.by_unit.power(2).sum(1) + self.row_variance
 
-    def variance(self, direct: sparse.csr_array, occupancy: Floats) -> Floats:
-        """Of contrasts whose errors are their `direct` scores, plus `occupancy` times the greedy pairs' scores."""
-        mixed = 2 * (direct @ self.greedy_scores).toarray() + occupancy @ self.greedy_covariance
-        return direct.power(2).sum(1) + (mixed * occupancy).sum(1)
+    @cached_property
+    def scores(self) -> sparse.csr_array:
+        """`by_unit` and `by_row` side by side. The columns are independent, so the covariance is scores·scoresᵀ."""
+        by_row = sparse.csr_array((self.by_row, (self.group, np.arange(len(self.group)))))
+        return sparse.hstack([self.by_unit, by_row], format="csr")
 
-    def draws(self, count: int, generator: np.random.Generator) -> Floats:
-        """Normal draws with the covariance of the scores, as (pair, draw)."""
-        # In the order of their sizes, so that the units' labels do not matter.
-        by_unit, together = self.scores.T.tocsr()[np.argsort(abs(self.scores).sum(0))], max(1, CHUNK // count)
-        draws = np.zeros((self.scores.shape[0], count))
-        for first in range(0, by_unit.shape[0], together):
-            some = by_unit[first : first + together]
-            draws += some.T @ generator.standard_normal((some.shape[0], count))
-        return draws
+
+class Bounds(NamedTuple):
+    """Bounds on a value, and on one step's target. Each is (2, pair), as from `Graph.largest_reachable`."""
+
+    value: Floats
+    target: Floats
+
+
+class Noise:
+    """The noise in the targets of some `values`.
+
+    `pairs` has the errors of the pairs' mean targets, clustered by `unit` unless that is None. `low` and `high` bound
+    the values and the targets within reach of each pair.
+    """
+
+    def __init__(self, values: Values, dependence: Dependence) -> None:
+        self.values, self.dependence, mdp = values, dependence, values.mdp
+        self.unit = mdp.rows.episode if dependence.within_episodes else mdp.rows.unit
+        # A pair's only visit has no TD error, so its distance from the mean of its state shows the noise instead.
+        residual = np.where(mdp.visits[mdp.row] > 1, values.td_error, values.state_residual)
+        self.pairs = MeanErrors(mdp.rows, mdp.row, residual, self.unit)
+        self.high, self.low = upper_bounds(values, 1), Bounds(*(-bound for bound in upper_bounds(values, -1)))
+        self.allowance = self.allowance_for(values.q, mdp.visits)
+
+    def allowance_for(self, mean: Floats, visits: Floats) -> Floats:
+        """The variance that a few more outcomes would add to means of so many visits, as (2, pair).
+
+        They are taken to be as far off as any target within reach.
+        """
+        mdp = self.values.mdp
+        farthest = np.maximum(self.high.target - mean, mean - self.low.target)
+        magnitude = mdp.graph.largest_reachable(self.values.magnitude[mdp.row])
+        return UNSEEN_OUTCOMES * (beyond_rounding(farthest, magnitude) / visits) ** 2
+
+    @cached_property
+    def span(self) -> Floats:
+        """How far apart the targets within reach lie, as (2, pair)."""
+        return self.high.target - self.low.target
+
+    @cached_property
+    def stake(self) -> Floats:
+        """What one step that the rows do not show could be worth, as (2, pair)."""
+        mdp = self.values.mdp
+        return self.span + mdp.graph.largest_reachable(np.abs(mdp.rows.reward))
+
+    def terms(self, observed: Floats, allowance: Floats, visits: Floats, units: Floats) -> Terms:
+        """Means with these variances and counts, and what the rules of reliability ask of the rows as a whole."""
+        rows = self.values.mdp.rows
+        sizes = np.ones(1) if self.unit is None else sums(self.unit, rows.count)
+        return Terms(
+            observed=observed,
+            allowance=allowance,
+            visits=visits,
+            units=units,
+            all_units=float(sizes.sum() ** 2 / (sizes @ sizes)),
+            bounded=rows.reward_range is not None,
+            dependent=self.dependence.inflation > 1,
+        )
+
+
+def upper_bounds(values: Values, sign: int) -> Bounds:
+    """The most that values and targets can be, if all rewards were multiplied by `sign`."""
+    mdp, largest = values.mdp, values.mdp.graph.largest_reachable
+    gamma, reward, ends = mdp.rows.gamma, sign * mdp.reward, mdp.column == len(mdp.states)
+    final, running = largest(np.where(ends, reward, -np.inf)), largest(np.where(ends, -np.inf, reward))
+    target = largest(sign * values.target)
+    if mdp.rows.reward_range is None:
+        return Bounds(highest_return(running, final, gamma), target)
+    most = max(sign * limit for limit in mdp.rows.reward_range)
+    # Undiscounted values would have no bound, so a log that pays only when an episode ends is taken at its word.
+    pays_at_the_end = (gamma == 1) & (largest(np.where(ends, 0, np.abs(reward))) == 0)
+    running = np.where(np.isinf(running) | pays_at_the_end, running, most)
+    value = highest_return(running, np.where(np.isinf(final), final, most), gamma)
+    later = largest(sign * np.append(values.v, 0)[mdp.column])
+    return Bounds(value, np.maximum(target, np.minimum(most + gamma * later, value)))
+
+
+def highest_return(running: Floats, final: Floats, gamma: float) -> Floats:
+    """The most that a return can be, if steps that go on pay at most `running`, and those that end at most `final`."""
+    if gamma < 1:
+        return np.maximum(final, running / (1 - gamma))
+    return np.maximum(final, np.select([running > 0, running == 0], [np.inf, 0], -np.inf))

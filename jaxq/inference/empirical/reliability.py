@@ -1,13 +1,30 @@
-"""Why an interval should not be trusted."""
+"""The rules for a standard error and for whether an interval is reliable, which every interval from rows shares.
 
+The experiments `reliability` and `decisions` measure what the rules withhold, and how often the rest covers.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+from .transitions import Flags, Floats, Transitions, ratio
+from .values import ROUNDING
+
+NEGLIGIBLE = 0.25  # in standard errors
+RARE_SHARE = 0.25  # the allowance for unseen outcomes, beside the observed variance
+BARELY_SEEN = 10  # with fewer visits, a pair may lead somewhere that the data never went
+FEW_VISITS = 40  # with fewer, the mean of a skewed target is too far from normal
+FEW_UNITS = 8
+SEPARATE_PAIRS = 10  # where more share the variance, they are pooled
+SLACK = 1.001  # so that rounding does not put a count below its threshold
 
 
 class Reason(IntEnum):
-    """Where several hold, the first is given."""
+    """Why an interval is not reliable. Where several hold, the first is given."""
 
     UNAVAILABLE = 0
     TERMINAL = 1
@@ -17,21 +34,25 @@ class Reason(IntEnum):
     DIVERGED = 5
     NO_PARTNER = 6
     UNBOUNDED = 7
-    TOO_LARGE = 8
-    SEEN_ONCE = 9
-    LEADS_OUTSIDE = 10
-    UNEXPLORED = 11
-    ENDLESS = 12
-    RARE = 13
-    CONSTANT = 14
-    FEW_UNITS = 15
-    DEPENDENT = 16
-    TRANSIENT = 17
-    SHORT_BATCHES = 18
-    BIAS = 19
-    NEAR_TIE = 20
-    UNCHECKED = 21
-    NONE = 22
+    NO_FINITE_VALUE = 8
+    TOO_LARGE = 9
+    SEEN_ONCE = 10
+    LEAVES_DATA = 11
+    LEADS_OUTSIDE = 12
+    UNEXPLORED = 13
+    NEAR_OUTSIDE = 14
+    ENDLESS = 15
+    RARE = 16
+    CONSTANT = 17
+    FEW_UNITS = 18
+    DEPENDENT = 19
+    NO_STARTS = 20
+    TRANSIENT = 21
+    SHORT_BATCHES = 22
+    BIAS = 23
+    NEAR_TIE = 24
+    UNCHECKED = 25
+    NONE = 26
 
 
 TEXT = {
@@ -43,15 +64,19 @@ TEXT = {
     Reason.DIVERGED: "the run diverged",
     Reason.NO_PARTNER: "extrapolation needs a constant stepsize of at most 0.5",
     Reason.UNBOUNDED: "the empirical MDP has no finite value",
+    Reason.NO_FINITE_VALUE: "with gamma = 1 the policy has no finite value in this log",
     Reason.TOO_LARGE: "too many pairs for this method",
     Reason.SEEN_ONCE: "seen once",
+    Reason.LEAVES_DATA: "the policy leaves the data",
     Reason.LEADS_OUTSIDE: "depends on a state that no row leaves",
     Reason.UNEXPLORED: "depends on actions that were never tried",
+    Reason.NEAR_OUTSIDE: "may reach a state whose future is not shown",
     Reason.ENDLESS: "the greedy policy never ends",
     Reason.RARE: "rests on rare pairs or rare outcomes",
     Reason.CONSTANT: "the data never varied",
     Reason.FEW_UNITS: "rests on few units",
     Reason.DEPENDENT: "rows depend on each other",
+    Reason.NO_STARTS: "the log does not show where episodes start",
     Reason.TRANSIENT: "the transient has not faded",
     Reason.SHORT_BATCHES: "batches too short",
     Reason.BIAS: "bias is large beside the width",
@@ -62,15 +87,126 @@ TEXT = {
 Codes = NDArray[np.int8]
 
 
-def first_reason(holds: dict[Reason, ArrayLike], *others: Codes) -> Codes:
+def checked_level(level: float) -> float:
+    if np.ndim(level) or np.asarray(level).dtype.kind not in "if" or not 0 < level < 1:
+        raise ValueError(f"level is {level!r}. Give a probability between 0 and 1, such as 0.95.")
+    return float(level)
+
+
+def first_reason(holds: Mapping[Reason, ArrayLike], *others: Codes) -> Codes:
     """The first reason that holds, or that is in `others`, for each entry of arrays that broadcast together."""
     codes = [np.where(where, reason, Reason.NONE).astype(np.int8) for reason, where in holds.items()]
     return np.minimum.reduce(np.broadcast_arrays(*codes, *others))
 
 
-def has_bounds(reason: Codes) -> NDArray[np.bool_]:
+def has_bounds(reason: Codes) -> Flags:
     return reason > Reason.LEADS_OUTSIDE
 
 
 def in_words(reason: Codes) -> NDArray[np.object_]:
     return np.array([TEXT[code] for code in Reason], dtype=object)[reason]
+
+
+class Terms(NamedTuple):
+    """The means whose errors, weighted and summed, are the error of an estimate. Most are the mean targets of pairs.
+
+    Attributes:
+        observed: The variance of each, as the rows show it.
+        allowance: The variance that unseen outcomes would add.
+        visits, units: The effective numbers of rows and of units that each rests on.
+        all_units: The effective number of units in all the rows, or 1 if they have none.
+        bounded: Whether the user gave the range of the rewards, so that the allowance covers any tail.
+        dependent: Whether the rows depend on each other beyond their units.
+    """
+
+    observed: Floats
+    allowance: Floats
+    visits: Floats
+    units: Floats
+    all_units: float
+    bounded: bool
+    dependent: bool
+
+
+class StandardError(NamedTuple):
+    """The standard error of each estimate, its degrees of freedom, and any reason not to rely on it."""
+
+    size: Floats
+    degrees: Floats
+    reason: Codes
+    observed_variance: Floats
+
+    def half_width(self, tail: Floats | float) -> Floats:
+        """The error that is exceeded with the chance `tail`, by Student's t."""
+        return -special.stdtrit(self.degrees, tail) * self.size
+
+
+# Given a power k and arrays x along the terms, this gives Σ|weight|ᵏ·x, as (array, estimate).
+WeightedSums = Callable[[int, Sequence[Floats]], Floats]
+
+
+def standard_error(observed_variance: Floats, terms: Terms, weighted_sums: WeightedSums) -> StandardError:
+    """The standard errors of estimates whose variances, as the rows show them, are `observed_variance`.
+
+    An estimate rests on the harmonic mean of its terms' visits and units, weighted by what each adds to its variance.
+    """
+    noise = terms.observed + terms.allowance
+    # The allowance makes up for few rows, so the degrees of freedom count only what is lost by having fewer units.
+    lost = np.maximum(1 / np.maximum(terms.units - 1, 1) - 1 / np.maximum(terms.visits - 1, 1), 0)
+    observed, allowance, *weighted = weighted_sums(
+        2, [terms.observed, terms.allowance, noise / terms.visits, noise / terms.units, noise * lost]
+    )
+    per_visit, per_unit, per_degree = (ratio(each, observed + allowance) for each in weighted)
+    pool = 1 if terms.bounded else pool_size(terms, observed, allowance, weighted_sums)
+    pool_of_units = np.clip(terms.all_units * per_unit, 1, pool)  # a pool has no more units than the log
+    reasons: dict[Reason, ArrayLike] = {
+        # A few visits that look well behaved are no exception: they are the ones that missed the tail.
+        Reason.RARE: (FEW_VISITS * per_visit > SLACK * pool) & (not terms.bounded),
+        Reason.FEW_UNITS: FEW_UNITS * per_unit > SLACK * pool_of_units,
+        Reason.DEPENDENT: terms.dependent,
+    }
+    return StandardError(
+        size=np.sqrt(observed_variance + allowance / pool),
+        degrees=pool_of_units / np.maximum(per_degree, 1e-12),
+        reason=first_reason(reasons),
+        observed_variance=observed_variance,
+    )
+
+
+def pool_size(terms: Terms, observed: Floats, allowance: Floats, weighted_sums: WeightedSums) -> Floats:
+    """How many terms of each estimate count as one, with their visits added and one allowance between them.
+
+    An estimate that is spread over many pairs is nearly normal even if each has few visits, and an outcome that one of
+    them missed shows in others. Up to SEPARATE_PAIRS stand alone, and from the square of that number all form one pool.
+    A pool is at most the square of the number that show noise, since pairs that never vary say nothing of the others.
+    """
+    noise = terms.observed + terms.allowance
+    scale = noise.max() or 1.0  # fourth powers could overflow
+    squares = weighted_sums(4, [(noise / scale) ** 2, (terms.observed / scale) ** 2])
+    sharing, noisy = ratio((np.stack([observed + allowance, observed]) / scale) ** 2, squares)
+    return np.maximum(np.minimum.reduce([(sharing / SEPARATE_PAIRS) ** 2, sharing, noisy**2]), 1)
+
+
+def matters(effect: Floats | float, error: Floats) -> Flags:
+    """Whether something that could move an estimate by `effect` makes its interval unreliable."""
+    return effect > NEGLIGIBLE * error
+
+
+def unexplored(untried: Floats | float, outside: Floats | float, stake: Floats | float, error: Floats) -> Codes:
+    """The reason, if so many steps at `untried` actions and `outside` the rows matter, each worth up to `stake`."""
+    return first_reason(
+        {
+            Reason.UNEXPLORED: matters(untried * stake, error),
+            Reason.NEAR_OUTSIDE: matters((untried + outside) * stake, error),
+        }
+    )
+
+
+def rests_on_unknown(steps: Floats | float, span: Floats | float, error: Floats) -> Flags:
+    """Whether so many `steps` outside the rows, each off by up to `span`, could move an estimate by its error."""
+    return (steps > ROUNDING) & (steps * span >= error)
+
+
+def barely_seen(rows: Transitions) -> Flags:
+    """The available pairs with too few visits, as (state, action)."""
+    return rows.available & (rows.visits < BARELY_SEEN)

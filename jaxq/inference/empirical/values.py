@@ -1,114 +1,140 @@
-"""What can be reached from each pair of a model, and what that says of outcomes that were never seen."""
+"""Values in the empirical MDP: the optimal ones, or those of a given policy."""
 
 from functools import cached_property
-from graphlib import TopologicalSorter
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from .mdp import Floats, Model, beyond_rounding
+from ...problems import checks
+from ...problems.evaluation import RESIDUAL, Equations, Evaluator
+from ...problems.graphs import steps_to
+from ...problems.policy_iteration import PolicyIteration
+from ...problems.traps import trapped_states
+from .mdp import EmpiricalMDP
+from .transitions import Flags, Floats, Transitions, sums
 
-UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
-
-
-class Reach:
-    """The graph of a model's moves. States that can each reach the other form a *group*."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.pair, self.successor = model.kernel.nonzero()
-        origin, n_states = model.state[self.pair], len(model.states)
-        self.moves = sparse.csr_array((np.ones(len(origin)), (origin, self.successor)), (n_states, n_states))
-        n_groups, self.group = connected_components(self.moves, connection="strong")
-        self.leads_to: dict[int, list[int]] = {group: [] for group in range(n_groups)}
-        links = np.unique(self.group[origin].astype(np.int64) * n_groups + self.group[self.successor])
-        for group, later in zip(*np.divmod(links, n_groups), strict=True):
-            if group != later:
-                self.leads_to[group].append(later)
-        self.last_first = list(TopologicalSorter(self.leads_to).static_order())
-
-    def largest(self, values: Floats) -> Floats:
-        """The largest of the outcomes' `values` that can be reached, as (2, pair).
-
-        The first row is from the pair itself, and the second is from its state, by any action.
-        """
-        model = self.model
-        from_pair, from_group = np.full(len(model.pairs), -np.inf), np.full(len(self.leads_to), -np.inf)
-        np.maximum.at(from_pair, model.row, values)
-        np.maximum.at(from_group, self.group[model.state], from_pair)
-        for group in self.last_first:
-            from_group[group] = from_group[[group, *self.leads_to[group]]].max()
-        from_state = from_group[self.group]
-        np.maximum.at(from_pair, self.pair, from_state[self.successor])
-        return np.stack([from_pair, from_state[model.state]])
-
-    def normals(self, count: int) -> Floats:
-        """Independent normal draws, as (pair, draw). Each group's own data seed its draws, so others do not matter."""
-        model = self.model
-        generators: dict[bytes, np.random.Generator] = {}
-        draws, group = np.empty((len(model.pairs), count)), self.group[model.state]
-        # By their data, so that the pairs' labels do not matter either.
-        visits = model.visits.round()
-        order = np.lexsort((model.q, visits, group))
-        for pairs in np.split(order, np.bincount(group).cumsum()[:-1]):
-            seed = visits[pairs].astype(np.uint64)
-            # Groups with equal visits share a generator, or they would get equal draws.
-            generator = generators.setdefault(seed.tobytes(), np.random.default_rng(seed))
-            draws[pairs] = generator.standard_normal((len(pairs), count))
-        return draws
+ROUNDING = 1e-11  # targets that differ by less, relative to their magnitude, are equal
+IDLE_VISITS = 10  # fewer rows that stay put and pay nothing do not show that nothing more happens
+NO_ENDING = (
+    "With gamma = 1 episodes must end, and no row of this log is terminated. "
+    "Use gamma below 1, or name the states that end an episode with terminal=."
+)
 
 
-class Extremes(NamedTuple):
-    """Upper bounds on a value, and on one step's target r + γ·v(s′). Each is (2, pair), as from `Reach.largest`."""
-
-    value: Floats
-    target: Floats
+def beyond_rounding(differences: Floats, magnitude: Floats) -> Floats:
+    """The differences, with 0 for those that rounding numbers of this magnitude could cause."""
+    return np.where(np.abs(differences) > ROUNDING * magnitude, differences, 0)
 
 
-class Ranges:
-    """How low and high values and targets can be, by the rewards within reach and any stated range of rewards."""
+class Values:
+    """Each state's value `v` and each pair's `q`. The rounding error of a q follows its `magnitude`."""
 
-    def __init__(self, reach: Reach) -> None:
-        self.reach, self.model = reach, reach.model
-        self.high, self.low = self.extremes(1), Extremes(*(-bound for bound in self.extremes(-1)))
-
-    def extremes(self, sign: int) -> Extremes:
-        """The upper bounds, if all rewards were multiplied by `sign`."""
-        model, largest = self.model, self.reach.largest
-        gamma, reward, ends = model.sample.gamma, sign * model.reward, model.column == len(model.states)
-        final, running = largest(np.where(ends, reward, -np.inf)), largest(np.where(ends, -np.inf, reward))
-        target = largest(sign * model.target)
-        if model.sample.reward_range is None:
-            return Extremes(highest_value(running, final, gamma), target)
-        most = max(sign * limit for limit in model.sample.reward_range)
-        # Undiscounted values would have no bound, so a log that pays only when an episode ends is taken at its word.
-        pays_at_the_end = (gamma == 1) & (largest(np.where(ends, 0, np.abs(reward))) == 0)
-        running = np.where(np.isinf(running) | pays_at_the_end, running, most)
-        value = highest_value(running, np.where(np.isinf(final), final, most), gamma)
-        later = largest(sign * np.append(model.v, 0)[model.column])
-        return Extremes(value, np.maximum(target, np.minimum(most + gamma * later, value)))
+    def __init__(self, mdp: EmpiricalMDP, v: Floats, magnitude_of_v: Floats) -> None:
+        self.mdp, self.v = mdp, v
+        self.q = mdp.mean_reward + mdp.kernel @ v
+        self.magnitude = mdp.mean(np.abs(mdp.reward)) + mdp.kernel @ magnitude_of_v
 
     @cached_property
-    def allowance(self) -> Floats:
-        """The variance that a few more outcomes would add to each pair's mean target, as (2, pair).
-
-        They are taken to be as far off as any target within reach.
-        """
-        model = self.model
-        farthest = np.maximum(self.high.target - model.q, model.q - self.low.target)
-        magnitude = self.reach.largest(model.magnitude[model.row])
-        return UNSEEN_OUTCOMES * (beyond_rounding(farthest, magnitude) / model.visits) ** 2
+    def target(self) -> Floats:
+        """r + γ·v(s′) for each row."""
+        return self.mdp.reward + self.mdp.rows.gamma * np.append(self.v, 0)[self.mdp.column]
 
     @cached_property
-    def stake(self) -> Floats:
-        """What one step into the unknown could be worth, as (2, pair)."""
-        return self.high.target - self.low.target + self.reach.largest(np.abs(self.model.sample.reward))
+    def td_error(self) -> Floats:
+        """Each row's target, less the mean target of its pair."""
+        mdp = self.mdp
+        return beyond_rounding(self.target - mdp.mean(self.target)[mdp.row], self.magnitude[mdp.row])
+
+    @cached_property
+    def logged_mean(self) -> Floats:
+        """Each state's value if its first action is as logged."""
+        return sums(self.mdp.state, self.mdp.rows.logged_policy.flat[self.mdp.pairs] * self.q)
+
+    @cached_property
+    def state_residual(self) -> Floats:
+        """Each row's target, less the mean target of its state."""
+        mdp = self.mdp
+        return beyond_rounding(self.target - self.logged_mean[mdp.state[mdp.row]], self.magnitude[mdp.row])
 
 
-def highest_value(running: Floats, final: Floats, gamma: float) -> Floats:
-    """The most that a return can be, if steps that go on pay at most `running`, and those that end at most `final`."""
-    if gamma < 1:
-        return np.maximum(final, running / (1 - gamma))
-    return np.maximum(final, np.select([running > 0, running == 0], [np.inf, 0], -np.inf))
+class OptimalValues(Values):
+    """The solution of the empirical MDP, in which `greedy` is each state's best pair.
+
+    Raises ValueError if γ = 1 and the rows show no way to end.
+    """
+
+    def __init__(self, rows: Transitions) -> None:
+        mdp = without_traps(EmpiricalMDP(rows))
+        if rows.gamma == 1 and mdp.outside.any() and rows.reward.any() and not rows.terminated.any():
+            raise ValueError(NO_ENDING)
+        v, choice, magnitude = PolicyIteration(mdp.as_mdp(mdp.moves, mdp.mean_reward)).run()
+        super().__init__(mdp, v, magnitude)
+        self.greedy = mdp.first + choice
+
+    @cached_property
+    def gap(self) -> Floats:
+        """How far each pair is behind its state's best."""
+        return np.maximum(self.q[self.greedy][self.mdp.state] - self.q, 0)
+
+
+def without_traps(mdp: EmpiricalMDP) -> EmpiricalMDP:
+    """With γ = 1, the MDP less the pairs that risk a loop that costs for ever, unless all of them do."""
+    if mdp.rows.gamma < 1:
+        return mdp
+    trapped = trapped_states(mdp.as_mdp(mdp.moves, mdp.mean_reward))
+    risky = np.isin(mdp.row, mdp.row[np.append(trapped, False)[mdp.column]])
+    return mdp if risky.all() or not risky.any() else EmpiricalMDP(mdp.rows.only(~risky))
+
+
+class PolicyValues(Values):
+    """The values of a `policy`, given as (state, action) probabilities.
+
+    `chosen` is its probability of each pair. What is left in a state is `as_logged`, and goes to the logged behaviour,
+    which thus stands in for an action that has no row. With γ = 1, a state from which it never ends is `endless`, and
+    gets the MDP's `average_value`.
+    """
+
+    def __init__(self, mdp: EmpiricalMDP, policy: Floats) -> None:
+        self.chosen = policy[:, : mdp.rows.available.shape[1]].flat[mdp.pairs]
+        self.as_logged = np.maximum(1 - sums(mdp.state, self.chosen), 0)
+        taken = self.chosen + self.as_logged[mdp.state] * mdp.rows.logged_policy.flat[mdp.pairs]
+        self.choosing = sparse.csr_array((taken, (mdp.state, np.arange(len(taken)))))
+        kernel = self.choosing @ mdp.kernel
+        idle, self.endless = idle_and_endless_states(mdp, kernel, taken > 0)
+        kernel = (sparse.diags_array(1.0 * ~(idle | self.endless)) @ kernel).tocsr()
+        kernel.eliminate_zeros()
+        self.equations, self.evaluator = Equations(kernel), Evaluator()
+        v = self.accumulated(np.where(self.endless, mdp.average_value, self.choosing @ mdp.mean_reward))
+        checks.squarable(mdp.rows.reward, v)
+        super().__init__(mdp, v, np.abs(v))
+        self.policy = policy
+
+    def accumulated(self, reward: Floats, tolerance: float = RESIDUAL) -> Floats:
+        """(I − γP)⁻¹·reward: each state's value if the states paid `reward`."""
+        return self.evaluator(self.equations, reward, np.zeros_like(reward), tolerance=tolerance)
+
+    def occupancy(self, start: Floats) -> Floats:
+        """The expected discounted number of visits to each state, from the distribution `start`."""
+        kernel = self.equations.kernel
+        reached = np.isfinite(steps_to(start > 0, kernel))
+        return reached * Evaluator()(Equations(kernel.T.tocsr()), start, np.zeros_like(start))
+
+
+def idle_and_endless_states(mdp: EmpiricalMDP, kernel: sparse.csr_array, taken: Flags) -> tuple[Flags, Flags]:
+    """The states in which a policy goes on for ever at no reward, and the others from which it never ends.
+
+    Only γ = 1 has either. `taken` marks the policy's pairs.
+    """
+    if mdp.rows.gamma < 1:
+        return np.zeros(len(mdp.states), bool), np.zeros(len(mdp.states), bool)
+    predecessors = kernel.T.tocsr()
+
+    def visits_with(rows: Flags | bool) -> Floats:
+        return mdp.rows.by_state(taken[mdp.row] & rows)[mdp.states]
+
+    def can_reach(states: Flags) -> Flags:
+        return np.isfinite(steps_to(states, predecessors))
+
+    stops, pays = visits_with(mdp.column == len(mdp.states)) > 0, visits_with(mdp.reward != 0) > 0
+    idle = ~can_reach(stops | pays) & (visits_with(True) >= IDLE_VISITS)
+    return idle, ~can_reach(stops | idle)

@@ -1,7 +1,7 @@
-"""`confidence_interval`."""
+"""`confidence_interval`: intervals from each run of a result."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +12,14 @@ from ...simulation.continuing import trajectory
 from ...simulation.result import Result, study_of
 from ...simulation.study import Study
 from ...simulation.visits import counts_by_run
-from ..empirical.transitions import Sample
+from ..empirical.reliability import checked_level
+from ..empirical.transitions import Transitions
 from . import bootstrap, plug_in
-from .any_rule import rule_margins
-from .iterates import BATCHES, Iterates, batch_means
-from .plug_in import Margins
-from .restrictions import informed
-from .solution import DIMS
-from .table import Fit, Intervals, Method, checked_level, labelled
+from .contrasts import DIMS
+from .iterates import BATCHES, Iterates, batch_means, rule_margins
+from .margins import Margins
+from .restrictions import Available, RewardRange, restricted
+from .table import Fit, Intervals, Method, labelled
 
 EMPIRICAL = "the solution of the empirical MDP"
 ESTIMATORS = {
@@ -39,8 +39,8 @@ def confidence_interval(
     method: str | None = None,
     of: str = "q",
     simultaneous: bool = False,
-    available: Any = None,
-    reward_range: tuple[float, float] | None = None,
+    available: Available | None = None,
+    reward_range: RewardRange | None = None,
 ) -> Intervals:
     """Intervals for q* from each run alone, along (run, stepsize, state, action).
 
@@ -84,7 +84,7 @@ def confidence_interval(
         )
     check_honoured(study, method, available=available, reward_range=reward_range)
     labels = {"state": study.problem.states, "action": study.problem.actions, "other_action": study.problem.actions}
-    coords: dict[str, Any] = {"run": result.data.run.values, "stepsize": study.stepsizes.labels}
+    coords: dict[str, Collection] = {"run": result.data.run.values, "stepsize": study.stepsizes.labels}
     coords |= {name: list(values) for name, values in study.swept.items()}
     coords |= {dim: labels[dim] for dim in DIMS[of]} if modelled else study.coords
     count = np.prod([float(len(values)) for values in coords.values()])
@@ -100,7 +100,7 @@ def confidence_interval(
     return Intervals(**labelled(margins, coords), level=level, method=method, estimator=ESTIMATORS[method])
 
 
-def check_honoured(study: Study, method: str, *, available: Any, reward_range: Any) -> None:
+def check_honoured(study: Study, method: str, *, available: Available | None, reward_range: RewardRange | None) -> None:
     """Refuse what a method would have to ignore."""
     log = study.problem if isinstance(study.problem, Log) else None
     given = {
@@ -116,27 +116,33 @@ def check_honoured(study: Study, method: str, *, available: Any, reward_range: A
             )
 
 
-def samples(result: Result, first: int) -> Iterator[Sample]:
-    """What each run saw from step `first` on."""
+def transitions(result: Result, first: int, method: str) -> Iterator[Transitions]:
+    """What each run saw from step `first` on. Only a log can need clustering by episode, and only plug_in does it."""
     study = study_of(result, "confidence_interval")
-    problem = study.problem
+    problem, window = study.problem, slice(first, study.steps)
     if isinstance(problem, Log):
-        yield Sample.of_log(study.replayed, study.gamma, slice(first, study.steps))
+        rows = Transitions.of_log(study.replayed, study.gamma).only(window)
+        yield rows if method == "plug_in" else replace(rows, episode=None)
     elif problem.reward_sd.any():  # counts of the outcomes would leave the noise out
         for run in study.runs:
-            yield Sample.of_log(trajectory(result, int(run)), study.gamma, slice(first, study.steps))
+            yield replace(Transitions.of_log(trajectory(result, int(run)), study.gamma).only(window), episode=None)
     else:
         for counts, before in zip(counts_by_run(study, study.steps), counts_by_run(study, first), strict=True):
-            yield Sample.of_counts(problem, counts - before)
+            yield Transitions.of_counts(problem, counts - before)
 
 
-def fits(result: Result, method: str, **known: Any) -> Iterator[tuple[Fit, Method]]:
+def fits(
+    result: Result, method: str, *, available: Available | None, reward_range: RewardRange | None
+) -> Iterator[tuple[Fit, Method]]:
+    """Each run's fit, and the function that gives its margins."""
     study = study_of(result, method)
-    whole = (informed(sample, study.problem.actions, **known) for sample in samples(result, 0))
+    whole = (
+        restricted(rows, study.problem.actions, available, reward_range) for rows in transitions(result, 0, method)
+    )
     if method == "plug_in":
-        return ((Fit.of(sample), plug_in.plug_in) for sample in whole)
+        return ((Fit.of(rows), plug_in.plug_in) for rows in whole)
     if method == "bootstrap":
-        return ((Fit.of(sample, bootstrap.MAX_ENTRIES), bootstrap.bootstrap) for sample in whole)
+        return ((Fit.of(rows, bootstrap.MAX_ENTRIES), bootstrap.bootstrap) for rows in whole)
     means, lengths = batch_means(result, method)
-    runs = zip(samples(result, study.burn_in), means, study.q0_of(study.runs), strict=True)
-    return ((Fit.of(sample), Iterates(own, lengths, method, study, q0).margins) for sample, own, q0 in runs)
+    runs = zip(transitions(result, study.burn_in, method), means, study.q0_of(study.runs), strict=True)
+    return ((Fit.of(rows), Iterates(own, lengths, method, study, q0).margins) for rows, own, q0 in runs)

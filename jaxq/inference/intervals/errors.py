@@ -1,19 +1,21 @@
 """The sampling error of the empirical MDP's solution, from the limit covariance, and what ties do to it."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
 from ...problems.evaluation import DENSE_STATES, Equations, inverse_without_pivoting
-from ..empirical.dependence import variance_inflation
-from ..empirical.mdp import Floats, Model
-from ..empirical.noise import CHUNK, Units
-from ..empirical.values import Ranges, Reach
-from .solution import Contrasts, leads
+from ..empirical.dependence import find_dependence
+from ..empirical.noise import Noise
+from ..empirical.reliability import StandardError, standard_error
+from ..empirical.transitions import Flags, Floats
+from ..empirical.values import OptimalValues
+from .contrasts import Contrasts, leads
 
 MAX_ENTRIES = 60_000_000  # pairs times states
+CHUNK = 2**22
 PLAUSIBLE = 3.0  # an action this many standard errors behind may still be the best
 ALMOST_ONE = 1 - 1e-12  # with γ = 1 a policy can idle for ever, and this factor makes its visits many, not infinite
 DENSE_SHARE = 0.05  # a matrix with more of its entries filled multiplies faster when dense
@@ -21,28 +23,21 @@ DRAWS, SWEEPS = 256, 30
 
 
 class Errors:
-    """The sampling error of the empirical MDP's q.
+    """The sampling error of the empirical MDP's optimal q.
 
-    To first order it is ξ + W·ξ[greedy], where ξ is the error of each pair's mean target and has the variance `noise`.
-    W, `occupancy`, is the discounted number of later visits to each state under the greedy policy, as (pair, state).
+    To first order it is ξ + W·ξ[greedy], where ξ is the error of each pair's mean target. W, `occupancy`, is the
+    discounted number of later visits to each state under the greedy policy, as (pair, state).
 
-    `noise` is what the sample shows, plus an `allowance` for outcomes that it does not. That allowance looks at all
-    that the pair's state can reach. The pair's own q does not depend on the other actions there, so for it
-    `own_allowance` looks only at what the pair can reach.
+    `variance` is that of ξ, with the allowance for unseen outcomes within reach of the pair's state. The pair's own q
+    does not depend on the other actions there, so `own_variance` allows only for those within reach of the pair.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.reach = model, Reach(model)
-        self.ranges = Ranges(self.reach)
-        self.units = None if model.sample.unit is None else Units(model)
-        self.own_allowance, self.allowance = self.ranges.allowance
-        self.observed_noise = model.noise if self.units is None else self.units.noise
-        self.noise = self.observed_noise + self.allowance
-        n_states = len(model.states)
-        self.kernel = (
-            model.kernel.toarray() if model.kernel.nnz > DENSE_SHARE * len(model.pairs) * n_states else model.kernel
-        )
-        equations = Equations(ALMOST_ONE * model.kernel[model.greedy])
+    def __init__(self, solution: OptimalValues) -> None:
+        self.solution, self.mdp, self.noise = solution, solution.mdp, Noise(solution, find_dependence(solution))
+        self.own_variance, self.variance = self.noise.pairs.variance + self.noise.allowance
+        kernel, n_states = self.mdp.kernel, len(self.mdp.states)
+        self.kernel = kernel.toarray() if kernel.nnz > DENSE_SHARE * len(self.mdp.pairs) * n_states else kernel
+        equations = Equations(ALMOST_ONE * kernel[solution.greedy])
         if n_states > DENSE_STATES and equations.factors_are_sparse:
             self.greedy_value = equations.factors.solve
             inverse = self.greedy_value(np.eye(n_states, order="F"))
@@ -51,80 +46,102 @@ class Errors:
             self.greedy_value = inverse.dot
         self.occupancy = self.kernel @ inverse
 
-    @cached_property
-    def inflation(self) -> float:
-        """Above 1 if the rows depend on each other in a way that these errors do not allow for."""
-        model, sample = self.model, self.model.sample
-        if not sample.in_order:
-            return 1.0
-        state = sample.pair // sample.available.shape[1]
-        return variance_inflation(model.td_error, model.row, state, sample.successor, unit=sample.unit)
+    def later(self, targets: Floats) -> Floats:
+        """What errors in the pairs' targets add to each q after its first step, under the greedy policy."""
+        return self.kernel @ self.greedy_value(targets[self.solution.greedy])
 
-    def carried(self, values: Floats) -> Floats:
-        """What errors in the pairs' targets do to q under the greedy policy."""
-        return values + self.kernel @ self.greedy_value(values[self.model.greedy])
+    def carried(self, targets: Floats) -> Floats:
+        """What errors in the pairs' targets add to each q, under the greedy policy."""
+        return targets + self.later(targets)
 
     def chunks(self, wanted: Contrasts) -> Iterator[tuple[slice, Floats]]:
         """The contrasts' occupancies, a few rows at a time."""
-        together = max(1, CHUNK // len(self.model.states))
+        together = max(1, CHUNK // len(self.mdp.states))
         for first in range(0, max(1, len(wanted.plus)), together):
             rows = slice(first, first + together)
             yield rows, wanted.of(self.occupancy, rows)
 
-    def variance(self, wanted: Contrasts, noise: Floats, own_noise: Floats | None = None) -> Floats:
-        """Of each contrast's error, if the pairs' mean targets are independent and have the variances `noise`.
+    def weighted_sums(self, wanted: Contrasts, power: int, values: Sequence[Floats]) -> Floats:
+        """The sums of the pairs' `values` times an even `power` of their weights in each contrast.
 
-        `own_noise`, if given, takes the place of `noise` for the first step of a pair's own q.
+        In values of the shape (2, pair), the first row serves for the first step of a pair's own q.
         """
-        model, parts = self.model, []
-        is_greedy = model.greedy[model.state] == np.arange(len(noise))
-        direct = wanted.total(own_noise if wanted.of_pairs and own_noise is not None else noise)
-        # A greedy pair's error enters both directly and through W, which gives a cross term.
-        cross, state = 2 * wanted.of(noise * is_greedy), model.state[wanted.plus]
+        greedy, n_pairs = self.solution.greedy, len(self.mdp.pairs)
+        own, shared = np.stack([np.broadcast_to(each, (2, n_pairs)) for each in values], axis=-1)
+        total, state = wanted.total(own if wanted.of_pairs else shared), self.mdp.state[wanted.plus]
+        # A greedy pair's error enters both directly and through W, which gives cross terms.
+        direct = wanted.of(1.0 * (greedy[self.mdp.state] == np.arange(n_pairs)))
         for rows, weights in self.chunks(wanted):
-            parts.append(weights**2 @ noise[model.greedy] + cross[rows] * weights[np.arange(len(weights)), state[rows]])
-        return np.maximum(direct + np.concatenate(parts), 0)
+            again = weights[np.arange(len(weights)), state[rows]]
+            cross = (direct[rows] + again) ** power - direct[rows] ** power - again**power
+            total[rows] += (weights**2) ** (power // 2) @ shared[greedy] + cross[:, None] * shared[greedy[state[rows]]]
+        return np.maximum(total, 0).T
 
-    def observed(self, wanted: Contrasts) -> Floats:
-        """The variance of each contrast, as the sample shows it."""
-        if (units := self.units) is None:
-            return self.variance(wanted, self.model.noise)
-        parts = [units.variance(wanted.of(units.scores, rows), weights) for rows, weights in self.chunks(wanted)]
-        return np.maximum(np.concatenate(parts), 0) + self.variance(wanted, units.lone_noise)
+    def standard_error(self, wanted: Contrasts) -> StandardError:
+        """The standard error of each contrast, if the greedy policy is the optimal one."""
+        pairs, weighted_sums = self.noise.pairs, partial(self.weighted_sums, wanted)
+        observed = weighted_sums(2, [pairs.row_variance])[0] + self.variance_between_units(wanted)
+        terms = self.noise.terms(pairs.variance, self.noise.allowance, pairs.visits, pairs.units)
+        return standard_error(observed, terms, weighted_sums)
 
-    def standard_error(self, wanted: Contrasts) -> Floats:
-        """Of each contrast, with the allowance for unseen outcomes."""
-        return np.sqrt(self.observed(wanted) + self.variance(wanted, self.allowance, self.own_allowance))
-
-    def average(self, wanted: Contrasts, values: Floats) -> Floats:
-        """For each contrast, the mean of the pairs' `values`, weighted by what each pair adds to its variance."""
-        own_noise = self.observed_noise + self.own_allowance
-        total = self.variance(wanted, self.noise, own_noise)
-        return self.variance(wanted, self.noise * values, own_noise * values) / np.where(total > 0, total, 1)
+    def variance_between_units(self, wanted: Contrasts) -> Floats:
+        """The sum over units of the square of what each adds to each contrast's error."""
+        variance, by_unit = np.zeros(len(wanted.plus)), self.noise.pairs.by_unit
+        if self.noise.unit is None:
+            return variance
+        greedy, covariance = self.greedy_by_unit
+        for rows, weights in self.chunks(wanted):
+            direct = wanted.of(by_unit, rows)
+            mixed = 2 * (direct @ greedy).toarray() + weights @ covariance
+            variance[rows] = direct.power(2).sum(1) + (mixed * weights).sum(1)
+        return np.maximum(variance, 0)
 
     @cached_property
-    def plausible(self) -> NDArray[np.bool_]:
+    def greedy_by_unit(self) -> tuple[sparse.csr_array, Floats]:
+        """What each unit adds to the error of each greedy pair, as (unit, state), and those errors' covariance."""
+        errors = self.noise.pairs.by_unit[self.solution.greedy].T.tocsr()
+        return errors, (errors.T @ errors).toarray()
+
+    @cached_property
+    def lead_error(self) -> StandardError:
+        """The standard error of the greedy action's lead over each pair."""
+        return self.standard_error(leads(self.solution))
+
+    @cached_property
+    def plausible(self) -> Flags:
         """The pairs that the data cannot tell from their state's best."""
-        return self.model.gap <= PLAUSIBLE * self.standard_error(leads(self.model))
+        return self.solution.gap <= PLAUSIBLE * self.lead_error.size
 
     def draws(self, count: int) -> Floats:
-        """Normal draws of ξ in antithetic pairs, as (pair, draw)."""
-        independent = self.noise if self.units is None else self.units.lone_noise + self.allowance
-        half = np.sqrt(independent)[:, None] * self.reach.normals(count // 2)
-        if self.units is not None:
-            half += self.units.draws(count // 2, self.model.generator().spawn(1)[0])
+        """Normal draws of ξ in antithetic pairs, as (pair, draw). They depend on the data, and not on their labels."""
+        independent = self.noise.pairs.row_variance + self.noise.allowance[1]
+        half = np.sqrt(independent)[:, None] * self.normals(count // 2)
+        if self.noise.unit is not None:
+            generator = np.random.default_rng(np.sort(self.mdp.visits).round().astype(np.uint64)).spawn(1)[0]
+            by_unit, together = self.noise.pairs.by_unit, max(1, CHUNK // (count // 2))
+            by_size = by_unit.T.tocsr()[np.argsort(abs(by_unit).sum(0))]
+            for first in range(0, by_size.shape[0], together):
+                some = by_size[first : first + together]
+                half += some.T @ generator.standard_normal((some.shape[0], count // 2))
         return np.hstack([half, -half])
+
+    def normals(self, count: int) -> Floats:
+        """Independent normal draws, as (pair, draw). Each connected component's own visits seed its draws."""
+        generators: dict[bytes, np.random.Generator] = {}
+        visits, component = self.mdp.visits.round(), self.mdp.graph.component[self.mdp.state]
+        draws, order = np.empty((len(visits), count)), np.lexsort((self.solution.q, visits, component))
+        for pairs in np.split(order, np.bincount(component).cumsum()[:-1]):
+            seed = visits[pairs].astype(np.uint64)
+            # Components with equal visits share a generator, or they would get equal draws.
+            generator = generators.setdefault(seed.tobytes(), np.random.default_rng(seed))
+            draws[pairs] = generator.standard_normal((len(pairs), count))
+        return draws
 
     def drawn(self, wanted: Contrasts, targets: Floats, later: Floats) -> Floats:
         """Draws of the contrasts' errors, from draws of ξ and of the error in what follows the first step."""
         if wanted.of_pairs:
-            own_share = (self.observed_noise + self.own_allowance) / np.where(self.noise > 0, self.noise, 1)
-            targets = np.sqrt(own_share)[:, None] * targets
+            targets = np.sqrt(self.own_variance / np.where(self.variance > 0, self.variance, 1))[:, None] * targets
         return wanted.of(targets + later)
-
-    def later(self, targets: Floats) -> Floats:
-        """The error in what follows each pair's first step, under the greedy policy."""
-        return self.kernel @ self.greedy_value(targets[self.model.greedy])
 
     @cached_property
     def tied_draws(self) -> tuple[Floats, Floats, Floats] | None:
@@ -132,13 +149,12 @@ class Errors:
 
         Whichever are truly best, the real error lies below the last.
         """
-        model = self.model
-        if self.plausible.sum() == len(model.states):
+        if self.plausible.sum() == len(self.mdp.states):
             return None
         targets = self.draws(DRAWS)
         tied = plain = self.later(targets)
         rivals = np.flatnonzero(self.plausible)
-        firsts = np.flatnonzero(np.diff(model.state[rivals], prepend=-1))
+        firsts = np.flatnonzero(np.diff(self.mdp.state[rivals], prepend=-1))
         for _ in range(SWEEPS):
             before, tied = tied, self.kernel @ np.maximum.reduceat(targets[rivals] + tied[rivals], firsts)
         return targets, plain, before + self.carried(tied - before)  # what is left moves slowly, as under one policy
@@ -150,8 +166,6 @@ class Errors:
         targets, later, later_tied = self.tied_draws
         plain, tied = self.drawn(wanted, targets, later), self.drawn(wanted, targets, later_tied)
         if of == "v":
-            tied = np.maximum.reduceat(
-                np.where(self.plausible[:, None], targets + later_tied, -np.inf), self.model.first
-            )
+            tied = np.maximum.reduceat(np.where(self.plausible[:, None], targets + later_tied, -np.inf), self.mdp.first)
         shift = np.abs(tied - plain).mean(1)
         return shift, np.maximum(1, tied.std(1) / (plain.std(1) + 1e-300))

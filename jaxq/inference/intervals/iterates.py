@@ -1,22 +1,40 @@
-"""Intervals from the learner's own iterates: batch means, and random scaling."""
+"""Intervals from the learner's own iterates, by batch means or random scaling.
 
+Those of Q-learning are checked against the empirical MDP, and those of any other rule against the rule's theory.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, reduce
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpy.typing import ArrayLike
 from scipy import integrate, optimize, stats
 
+from ...core.indexing import add_at
+from ...core.rule import Rule, update_for
+from ...core.transition import Transition, with_only
+from ...core.writes import Write, update_with_writes
+from ...problems import checks
+from ...simulation.applicability import theory_arguments, variants
 from ...simulation.continuing import rerun
 from ...simulation.result import Result, study_of
 from ...simulation.study import Study
 from ...stepsizes.table import Stepsizes
-from ..empirical.mdp import Floats
-from ..empirical.reliability import Reason, first_reason
-from .doubts import NEGLIGIBLE, doubts, near_ties
+from ...theory.any_rule import RuleLinearisation
+from ...theory.choosing import chain_for
+from ...theory.equilibrium import TRIAL_STEPSIZE
+from ..empirical.reliability import Codes, Reason, first_reason, matters
+from ..empirical.transitions import Floats
+from ..empirical.values import ROUNDING
+from .contrasts import Contrasts
 from .errors import Errors
-from .plug_in import Margins
-from .solution import Contrasts
+from .margins import Margins, strict_reasons
 
 BATCHES = {"batch_means": 10, "batch_means_rr": 10, "random_scaling": 40}
 RELAXATIONS_PER_TENTH = 10  # of the slowest error, in each tenth of the window
@@ -71,7 +89,7 @@ def scaling_multiplier(level: float) -> float:
 
 
 def centre_and_half_width(means: Floats, lengths: Floats, method: str, level: float) -> tuple[Floats, Floats]:
-    """From batch means along the last axis."""
+    """The centre and the half-width of an interval, from batch means along the last axis."""
     share = lengths / lengths.sum()
     centre = means @ share
     apart = means - centre[..., None]
@@ -89,7 +107,7 @@ class Relaxations(NamedTuple):
 
 
 def relaxations(study: Study, *, slowest: float, busiest: float) -> Relaxations:
-    """`slowest` is that error's rate at α = 1, and `busiest` is the largest share of the visits that a pair has."""
+    """The relaxations of an error whose rate at α = 1 is `slowest`, if no pair's share of visits is over `busiest`."""
     rates = study.stepsizes.at(np.linspace(0, study.steps - 1, 257).astype(np.int64))
     offset, exponent = study.stepsizes.visit_law
     rates = rates / (np.linspace(1, study.steps * busiest, 257)[:, None] + offset) ** exponent
@@ -99,12 +117,15 @@ def relaxations(study: Study, *, slowest: float, busiest: float) -> Relaxations:
     )
 
 
-def iterate_reasons(bias: Floats, error: Floats, distance: Any, faded: Relaxations) -> dict[Reason, Any]:
-    """`bias` is (…, stepsize, entry), `error` is each entry's standard error, and `distance` is the first iterate's."""
+def iterate_reasons(bias: Floats, error: Floats, distance: Floats, faded: Relaxations) -> dict[Reason, ArrayLike]:
+    """Where the transient, short batches or the bias make an interval unreliable.
+
+    `bias` is (…, stepsize, entry), `error` is each entry's standard error, and `distance` is the first iterate's error.
+    """
     left = distance * np.exp(-faded.in_burn_in) / np.maximum(faded.in_window, 1)
-    biased = np.abs(bias) > NEGLIGIBLE * error
+    biased = matters(np.abs(bias), error)
     return {
-        Reason.TRANSIENT: left[..., None] > NEGLIGIBLE * error,
+        Reason.TRANSIENT: matters(left[..., None], error),
         Reason.SHORT_BATCHES: faded.in_window[:, None] < 10 * RELAXATIONS_PER_TENTH,
         Reason.BIAS: biased | (biased.mean(-1, keepdims=True) > 0.5),  # among many biased, one looks fine by luck
     }
@@ -121,24 +142,90 @@ class Iterates:
     q0: Floats
 
     def margins(self, errors: Errors, wanted: Contrasts, of: str, level: float, simultaneous: bool) -> Margins:
-        """`errors` are those of the empirical MDP of the same window, whose noise is the tail average's own.
+        """The margins of the `wanted` contrasts, given the `errors` of the empirical MDP of the same window.
 
-        So whatever separates the two estimates is the learner's bias or transient.
+        That MDP's noise is the tail average's own, so what separates the two estimates is bias or transient.
         """
-        model, study = errors.model, self.study
-        means = np.moveaxis(wanted.of(np.moveaxis(self.means[:, model.pairs], 1, 0)), 0, 1)
+        mdp, q, study = errors.mdp, errors.solution.q, self.study
+        means = np.moveaxis(wanted.of(np.moveaxis(self.means[:, mdp.pairs], 1, 0)), 0, 1)
         level = 1 - (1 - level) / max(1, len(wanted.plus)) if simultaneous else level
         centre, half = centre_and_half_width(means, self.lengths, self.method, level)
         error = errors.standard_error(wanted)
 
-        slowest = 1 / errors.carried(model.visits.sum() / model.visits).max()
-        faded = relaxations(study, slowest=slowest, busiest=model.visits.max() / model.visits.sum())
-        distance = np.abs(self.q0.ravel()[model.pairs] - model.q).max()
-        reasons = iterate_reasons(centre - wanted.of(model.q), error, distance, faded)
+        slowest = 1 / errors.carried(mdp.visits.sum() / mdp.visits).max()
+        faded = relaxations(study, slowest=slowest, busiest=mdp.visits.max() / mdp.visits.sum())
+        distance = np.abs(self.q0.ravel()[mdp.pairs] - q).max()
+        reasons = iterate_reasons(centre - wanted.of(q), error.size, distance, faded)
         reasons[Reason.DIVERGED if self.method != "batch_means_rr" else Reason.NO_PARTNER] = np.isnan(centre)
-        return Margins(
-            centre,
-            half,
-            half,
-            first_reason(reasons, doubts(errors, wanted, error), near_ties(errors, wanted, of, error)),
-        )
+        reasons[Reason.NEAR_TIE] = matters(errors.tie_effect(wanted, of)[0], error.size)
+        return Margins(centre, half, half, first_reason(reasons, strict_reasons(errors, wanted, error)))
+
+
+def rule_margins(result: Result, method: str, level: float) -> Margins:
+    """The margins for any rule. The bounds come from its iterates alone, and the reasons from its theory."""
+    study = study_of(result, method)
+    checks.squarable(study.problem.reward)
+    centre, half = centre_and_half_width(*batch_means(result, method), method, level)
+    by_variant = centre.reshape(*centre.shape[:2], len(study.variants), -1)
+    by_theory = [theory_reasons(result, variant, by_variant[:, :, i]) for i, variant in enumerate(variants(study))]
+    shape = *centre.shape[:-1], *study.shape
+    centre, half = centre.reshape(shape), half.reshape(shape)
+    missing = Reason.NO_PARTNER if method == "batch_means_rr" else Reason.DIVERGED
+    reasons = {Reason.NEVER_SEEN: ~study.learned, missing: np.isnan(centre)}
+    return Margins(centre, half, half, first_reason(reasons, np.stack(by_theory, axis=2).reshape(shape)))
+
+
+def theory_reasons(result: Result, variant: Mapping[str, float], centre: Floats) -> Codes:
+    """Why each interval may miss the rule's fixed point. `centre` is (run, stepsize, entry)."""
+    study = study_of(result, "confidence_interval")
+    codes = np.full(centre.shape, Reason.UNCHECKED, np.int8)
+    try:
+        given = theory_arguments(study, variant)
+        chain = chain_for(given["mdp"], study.behaviour, study.rule)
+        linear = RuleLinearisation(chain, study.rule, given["params"], study.q0)
+        variance = linear.limit_covariance().diagonal()
+    except ValueError:  # jaxq.theory.limit_covariance tells the user why
+        return codes
+    used, fixed, window = linear.estimate.used, linear.fixed_point, study.steps - study.burn_in
+    error = np.sqrt(np.maximum(variance, 0) / window)
+    # To first order the average is the fixed point plus A⁻¹ times the mean noise. The rest is bias or transient.
+    unbiased = fixed + linear.response(summed_noise(result, linear, given["params"]) / window)
+    distance = np.abs(study.q0_of(study.runs).reshape(len(centre), -1)[:, used] - fixed).max(1)
+    faded = relaxations(study, slowest=linear.eigenvalues.real.min(), busiest=chain.mu.max())
+    reasons = iterate_reasons(centre[..., used] - unbiased[:, None], error, distance[:, None], faded)
+    reasons[Reason.CONSTANT] = np.sqrt(np.abs(variance)) <= ROUNDING * np.abs(fixed).max()
+    reasons[Reason.NEAR_TIE] = linear.why_kinked is not None
+    codes[..., used] = first_reason(reasons)
+    return codes
+
+
+def summed_noise(result: Result, linear: RuleLinearisation, params: Mapping[str, float]) -> Floats:
+    """The sum of F at the fixed point over each run's own transitions after the burn-in, as (run, entry of the state).
+
+    The study is run again with a rule that learns nothing, and adds up what the real one would change.
+    """
+    study = study_of(result, "confidence_interval")
+    rule, update, fixed = study.rule, update_for(study.rule, batch=False), linear.learner
+
+    def init(q0: Array) -> tuple[Array, list[Array]]:
+        return jnp.zeros_like(q0), [jnp.zeros(np.shape(leaf)) for leaf in jax.tree.leaves(fixed)]
+
+    def add(total: Array, write: Write) -> Array:
+        return add_at(total, write.place, write.change) if write.place else total + write.change
+
+    def add_changes(state: tuple[Array, list[Array]], t: Transition, alpha: Array) -> tuple[Array, list[Array]]:
+        values = map(np.float64, params.values())
+        writes = update_with_writes(update, fixed, with_only(t, study.extras), alpha, *values)[1]
+        return state[0], [reduce(add, own, total) for total, own in zip(state[1], writes, strict=True)]
+
+    sums = rerun(
+        result,
+        rule=Rule(init, add_changes, dims=rule.dims, features=rule.features, name=f"the noise of {rule.name}"),
+        stepsizes=TRIAL_STEPSIZE,
+        record={"noise": (("entry",), lambda state: ravel_pytree(state[1])[0])},
+        at=[study.burn_in, study.steps],
+        test_function=None,
+        dtype="float64",
+        progress=False,
+    ).data["noise_at"]
+    return np.diff(sums.values[:, 0], axis=1)[:, 0] / TRIAL_STEPSIZE

@@ -1,33 +1,38 @@
-"""What a user knows beyond the data: which actions are available, and how large a reward can be."""
+"""The options `available` and `reward_range`: which actions count, and how large a reward can be."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from ...common.messages import some
 from ...problems import checks
-from ..empirical.transitions import Sample
+from ..empirical.transitions import Flags, Floats, Integers, Transitions
+
+Available: TypeAlias = xr.DataArray | pd.DataFrame | Mapping | ArrayLike
+RewardRange: TypeAlias = tuple[float, float]
 
 
-def informed(sample: Sample, actions: pd.Index, *, available: Any, reward_range: Any) -> Sample:
-    """The sample without the outcomes of pairs that are not `available`, and with its `reward_range`."""
+def restricted(
+    rows: Transitions, actions: pd.Index, available: Available | None, reward_range: RewardRange | None
+) -> Transitions:
+    """The rows of the pairs that are `available`, with their `reward_range`."""
     if available is not None:
-        mask = sample.available & available_mask(available, sample.states, actions)
-        sample = replace(sample.only(mask.ravel()[sample.pair]), available=mask)
-        if not len(sample.pair):
+        mask = rows.available & available_mask(available, rows.states, actions)
+        rows = replace(rows.only(mask.ravel()[rows.pair]), available=mask)
+        if not len(rows.pair):
             raise ValueError("available rules out every pair that was visited. Allow some of them.")
     if reward_range is not None:
-        sample = replace(sample, reward_range=checked_range(reward_range, sample.reward))
-    return sample
+        rows = replace(rows, reward_range=checked_range(reward_range, rows.reward))
+    return rows
 
 
-def available_mask(available: Any, states: pd.Index, actions: pd.Index) -> NDArray[np.bool_]:
-    """As (state, action), from a mask, a list of actions, or such a list for each of some states."""
+def available_mask(available: Available, states: pd.Index, actions: pd.Index) -> Flags:
+    """A (state, action) mask, from a mask, a list of actions, or such a list for each of some states."""
     if isinstance(available, pd.DataFrame):
         available = xr.DataArray(available.rename_axis(index="state", columns="action"))
     if isinstance(available, xr.DataArray):
@@ -47,8 +52,8 @@ def available_mask(available: Any, states: pd.Index, actions: pd.Index) -> NDArr
     return np.tile(np.isin(np.arange(len(actions)), positions(available, actions, "action")), (len(states), 1))
 
 
-def positions(given: Any, labels: pd.Index, kind: str) -> NDArray[np.intp]:
-    names = list(given) if pd.api.types.is_list_like(given) else [given]
+def positions(given: object, labels: pd.Index, kind: str) -> Integers:
+    names = list(given) if isinstance(given, Iterable) and pd.api.types.is_list_like(given) else [given]
     found = labels.get_indexer(pd.Index(names, tupleize_cols=False))
     if (found < 0).any():
         unknown = some(repr(name) for name, place in zip(names, found, strict=True) if place < 0)
@@ -56,7 +61,7 @@ def positions(given: Any, labels: pd.Index, kind: str) -> NDArray[np.intp]:
     return found
 
 
-def checked_range(given: Any, rewards: NDArray[np.float64]) -> tuple[float, float]:
+def checked_range(given: RewardRange, rewards: Floats) -> RewardRange:
     limits = checks.numbers(given, "reward_range")
     if limits.shape != (2,) or not np.isfinite(limits).all() or limits[0] > limits[1]:
         raise ValueError(

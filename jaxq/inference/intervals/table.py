@@ -1,24 +1,23 @@
-"""The Intervals type, and filling its tables from one sample."""
+"""The Intervals type, and filling its tables from one log or run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from ...common import latex
 from ...common.writing import write_csv
 from ...problems import checks
-from ..empirical.mdp import Model, without_traps
 from ..empirical.reliability import Reason, first_reason, has_bounds, in_words
-from ..empirical.transitions import Sample
+from ..empirical.transitions import Flags, Transitions
+from ..empirical.values import OptimalValues
+from .contrasts import Contrasts, contrasts, shortages
 from .errors import MAX_ENTRIES, Errors
-from .plug_in import Margins
-from .solution import Contrasts, contrasts, shortages
+from .margins import Margins
 
 COLUMNS = ("estimate", "lower", "upper", "reliable", "reason")
 SLIGHT = 0.01
@@ -69,7 +68,7 @@ class Intervals:
         return latex.written(latex.table(self.to_dataframe()), path)
 
 
-def labelled(margins: Margins, coords: Mapping[str, Any]) -> dict[str, Any]:
+def labelled(margins: Margins, coords: Mapping[str, Collection]) -> dict[str, xr.DataArray]:
     """The arrays of an `Intervals`, by name. An interval of no width gets NaN bounds, and is not reliable."""
     estimate, below, above, reason = margins
     reason = first_reason({Reason.CONSTANT: ~(below + above > 0)}, reason)
@@ -83,42 +82,40 @@ def labelled(margins: Margins, coords: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Fit:
-    """One sample's model and errors, as far as they can be had."""
+    """The solution of some rows' empirical MDP, and its errors. Either is None if it cannot be had."""
 
-    sample: Sample
-    model: Model | None
+    rows: Transitions
+    solution: OptimalValues | None
     errors: Errors | None
 
     @staticmethod
-    def of(sample: Sample, limit: int = MAX_ENTRIES) -> "Fit":
-        checks.squarable(sample.reward)
+    def of(rows: Transitions, limit: int = MAX_ENTRIES) -> "Fit":
+        checks.squarable(rows.reward)
         try:
-            model = Model(without_traps(sample))
+            solution = OptimalValues(rows)
         except ValueError:
-            return Fit(sample, None, None)
-        checks.squarable(sample.reward, model.q)
-        if len(model.pairs) * len(model.states) > limit:
-            return Fit(sample, model, None)
-        return Fit(sample, model, Errors(model))
+            return Fit(rows, None, None)
+        checks.squarable(rows.reward, solution.q)
+        return Fit(rows, solution, Errors(solution) if solution.q.size * solution.v.size <= limit else None)
 
     @property
-    def trapped(self) -> NDArray[np.bool_]:
-        """The pairs that the model leaves out because their value is −inf, as (state, action)."""
-        return (self.sample.visits > 0) & ((self.model or self).sample.visits == 0)
+    def trapped(self) -> Flags:
+        """The pairs that the solution leaves out because their value is −inf, as (state, action)."""
+        return (self.rows.visits > 0) & ((self.solution.mdp if self.solution else self).rows.visits == 0)
 
     def margins(self, method: Method, of: str, level: float, simultaneous: bool, lead: tuple[int, ...] = ()) -> Margins:
         """The margins of a whole table, with NaN where there are none. `lead` is the shape of any axes before it."""
-        short = shortages(self.sample, of)
+        short = shortages(self.rows, of)
         numbers = np.full((3, *lead, short.size), np.nan)
         reason = np.full((*lead, short.size), Reason.UNBOUNDED, np.int8)
-        if of != "difference":  # the model then fills in the states that have a way out
+        if of != "difference":  # the solution then fills in the states that have a way out
             numbers[0][..., self.trapped.ravel() if of == "q" else self.trapped.any(1)] = -np.inf
-        if self.model is not None:
-            wanted = contrasts(self.model, of)
+        if self.solution is not None:
+            mdp, wanted = self.solution.mdp, contrasts(self.solution, of)
             if self.errors is None:
                 # With no error to weigh it against, any but a slight chance of a state never left is too much.
-                outside = wanted.total(self.model.chance_to_reach(self.model.sample.visits.sum(1) == 0)) > SLIGHT
-                numbers[0][..., wanted.place] = np.where(outside, np.nan, wanted.of(self.model.q))
+                outside = wanted.total(mdp.chance_to_reach(mdp.rows.visits.sum(1) == 0)) > SLIGHT
+                numbers[0][..., wanted.place] = np.where(outside, np.nan, wanted.of(self.solution.q))
                 reason[..., wanted.place] = Reason.TOO_LARGE
             else:
                 found = method(self.errors, wanted, of, level=level, simultaneous=simultaneous)
@@ -127,9 +124,3 @@ class Fit:
                 reason[..., wanted.place] = found.reason
         estimate, below, above = numbers.reshape(3, *lead, *short.shape)
         return Margins(estimate, below, above, reason=np.minimum(short, reason.reshape(*lead, *short.shape)))
-
-
-def checked_level(level: Any) -> float:
-    if np.ndim(level) or np.asarray(level).dtype.kind not in "if" or not 0 < level < 1:
-        raise ValueError(f"level is {level!r}. Give a probability between 0 and 1, such as 0.95.")
-    return float(level)
