@@ -35,7 +35,7 @@ install(TARGETS native DESTINATION .)
 
 function(add_kernel name sources)
   add_library(${name} OBJECT ${sources})
-  target_compile_definitions(${name} PRIVATE JAXQ_ADVANCE=advance_${name} JAXQ_FILL_BITS=fill_bits_${name})
+  target_compile_definitions(${name} PRIVATE JAXQ_KERNEL=kernel_${name} JAXQ_FILL_BITS=fill_bits_${name})
   target_compile_options(${name} PRIVATE -ffp-contract=off -Wno-psabi -Wno-ignored-attributes ${ARGN})
   target_link_libraries(native PRIVATE ${name})
 endfunction()

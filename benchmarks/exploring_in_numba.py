@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 import jaxq
-from jaxq.core.sweep import Sweep
+from jaxq.sources.sweep import Sweep
 
 from .in_numba import split_mix
 from .rules_in_numba import draw
@@ -67,7 +67,7 @@ def kernel(is_sarsa: bool, width: int, n_actions: int) -> Any:
 
 def build(rule: str, mdp: jaxq.MDP, alphas: np.ndarray, epsilon: float) -> Callable[[int, int], Any]:
     source, learn = (
-        Sweep.of_pairs(mdp),
+        Sweep(mdp, ("state", "action"), None).sampler,
         kernel(rule == "SARSA", len(alphas), mdp.n_actions),
     )
     row = (source.outcomes.next_state * mdp.n_actions).astype(np.uint32)

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from jaxq.core.walk import Walk
+from jaxq.sources.walk import Walk
 
 from .cases import Case
 
@@ -75,7 +75,7 @@ def kernel(width: int, n_actions: int, n_features: int, replay: bool) -> Any:
 
 
 def build(case: Case, runs: int, steps: int) -> Callable[[], Any]:
-    mdp, source, log = case.mdp, Walk.of(case.mdp), case.log(steps)
+    mdp, source, log = case.mdp, Walk(case.mdp, ("state", "action"), None).sampler, case.log(steps)
     seen = source.outcomes if log is None else log
     phi = np.zeros((1, 0)) if case.features is None else case.features.reshape(mdp.available.size, -1)
     learn = kernel(case.width, mdp.n_actions, phi.shape[1], log is not None)
@@ -85,7 +85,7 @@ def build(case: Case, runs: int, steps: int) -> Callable[[], Any]:
 
     def call() -> Any:
         out = np.zeros((runs, phi.shape[1] or mdp.available.size, case.width))
-        learn(source.slots, source.cursors, pair, row, seen.reward, phi, case.alphas, mdp.gamma, steps, out)
+        learn(source.rows.slots, source.rows.cursors, pair, row, seen.reward, phi, case.alphas, mdp.gamma, steps, out)
         return out.swapaxes(1, 2)
 
     return call

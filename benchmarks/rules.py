@@ -29,27 +29,27 @@ def soft_q(q: Any, t: jaxq.Transition, alpha: Any, tau: Any) -> Any:
 
 
 # Each with the steps that take about as long as Q-learning's.
-RULES = {
-    "expected SARSA": (jaxq.Rule(lambda q0: q0, expected_sarsa), 2**19),
-    "double Q": (jaxq.rules.double_q(), 2**17),
-    "soft Q": (jaxq.Rule(lambda q0: q0, soft_q, params={"tau": 1.0}), 2**16),
-    "synchronous Q": (jaxq.rules.synchronous(GRID), 2**13),
+RULES: dict[str, tuple[dict[str, Any], int]] = {
+    "expected SARSA": ({"rule": jaxq.Rule(lambda q0: q0, expected_sarsa)}, 2**19),
+    "double Q": ({"rule": jaxq.rules.double_q()}, 2**17),
+    "soft Q": ({"rule": jaxq.Rule(lambda q0: q0, soft_q, params={"tau": 1.0})}, 2**16),
+    "synchronous Q": ({"sampling": "synchronous"}, 2**13),
 }
 
 
-def in_jaxq(rule: jaxq.Rule | None, runs: int, steps: int) -> Any:
-    return jaxq.simulate(GRID, ALPHAS, steps, runs, rule=rule, engine="fused", progress=False).tail_average.values
+def in_jaxq(options: dict[str, Any], runs: int, steps: int) -> Any:
+    return jaxq.simulate(GRID, ALPHAS, steps, runs, engine="fused", progress=False, **options).tail_average.values
 
 
 def measure(name: str, scale: float) -> dict[str, Any]:
     from .rules_in_numba import build
 
-    rule, steps = RULES[name][0], int(RULES[name][1] * scale)
-    ours, numba, q_steps = partial(in_jaxq, rule), build(name, GRID, ALPHAS), int(Q_STEPS * scale)
+    options, steps = RULES[name][0], int(RULES[name][1] * scale)
+    ours, numba, q_steps = partial(in_jaxq, options), build(name, GRID, ALPHAS), int(Q_STEPS * scale)
     call = partial(ours, RUNS, steps)
     return {
         "rule": name,
-        "over Q-learning": time_ratio(partial(in_jaxq, None, RUNS, q_steps), call) * steps / q_steps,
+        "over Q-learning": time_ratio(partial(in_jaxq, {}, RUNS, q_steps), call) * steps / q_steps,
         "over Numba": time_ratio(partial(numba, RUNS, steps), call),
         "million updates a second": RUNS * len(ALPHAS) * steps / min(seconds(call) for _ in range(2)) / 1e6,
         "agrees": agree(*(program(64, 400).reshape(64, -1).sum(1) for program in (ours, numba))),
@@ -60,7 +60,7 @@ def first_call(name: str, cache: str) -> float:
     """In a process that has imported jaxq's simulation and started JAX, but has run nothing."""
     os.environ["JAXQ_CACHE"] = cache
     jax.devices()
-    call = partial(jaxq.simulate, GRID, ALPHAS, 100, RUNS, rule=RULES[name][0], engine="fused")
+    call = partial(jaxq.simulate, GRID, ALPHAS, 100, RUNS, engine="fused", **RULES[name][0])
     return seconds(call)
 
 

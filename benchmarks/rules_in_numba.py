@@ -8,8 +8,8 @@ import numba
 import numpy as np
 
 import jaxq
-from jaxq.core.sweep import Sweep
-from jaxq.core.walk import Walk
+from jaxq.sources.sweep import Sweep
+from jaxq.sources.walk import Walk
 
 from .in_numba import split_mix
 
@@ -92,8 +92,9 @@ def in_sweeps(width: int, n_actions: int) -> Any:
 
 def build(rule: str, mdp: jaxq.MDP, alphas: np.ndarray) -> Callable[[int, int], Any]:
     sweeps = rule == "synchronous Q"
-    source = Sweep.of_pairs(mdp) if sweeps else Walk.of(mdp)
-    seen, n_actions = source.outcomes, mdp.n_actions
+    sweep, walk = Sweep(mdp, ("state", "action"), None).sampler, Walk(mdp, ("state", "action"), None).sampler
+    seen, source = (sweep.outcomes, sweep) if sweeps else (walk.outcomes, walk.rows)
+    n_actions = mdp.n_actions
     pair, row = (x.astype(np.uint32) for x in (seen.state * n_actions + seen.action, seen.next_state * n_actions))
     learn = in_sweeps(len(alphas), n_actions) if sweeps else along_a_walk(rule, len(alphas), n_actions)
 

@@ -4,7 +4,7 @@ import lazy_loader
 
 from .common.forks import watch_for_forks
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 watch_for_forks()

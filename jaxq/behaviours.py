@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from .core.behaviour import Allowed, Behaviour, Situation, draw_by_probabilities
+from .core.behaviour import Behaviour, Situation, draw_by_probabilities
 from .core.masks import MOST_IN_A_MASK, as_mask, draw_from_mask, greedy_mask
+from .core.params import Range, require_in_range
 from .problems import checks
 from .stepsizes.laws import PowerLaw
-from .stepsizes.table import is_own
+from .stepsizes.table import Stepsize, is_own
 
 __all__ = ["epsilon_greedy", "softmax"]
 
-EPSILONS = Allowed(0, 1, "a probability, from 0 to 1")
-TEMPERATURES = Allowed(1e-300, 1e300, "a positive number")
+EPSILONS = Range(0, 1, closed=True)
+TEMPERATURES = Range(0)
+COLDEST = 1e-300
 SCHEDULE_ROUNDING = 1e-6  # once compiled, a schedule that falls to 0 can end just below it
 
 
-def epsilon_greedy(epsilon: Any = 0.1) -> Behaviour:
+def epsilon_greedy(epsilon: Stepsize = 0.1) -> Behaviour:
     """With probability ε, any available action. Otherwise a greedy one, with ties broken at random.
 
     Args:
@@ -56,7 +58,7 @@ def epsilon_greedy(epsilon: Any = 0.1) -> Behaviour:
     return behaviour
 
 
-def softmax(temperature: Any = 1.0) -> Behaviour:
+def softmax(temperature: Stepsize = 1.0) -> Behaviour:
     """Boltzmann exploration: each available action with a probability in proportion to exp(q(s, a) / temperature).
 
     Args:
@@ -71,7 +73,7 @@ def softmax(temperature: Any = 1.0) -> Behaviour:
 
     def probabilities(here: Situation, **params: Array) -> Array:
         values, heat = action_values(here), temperature_at(here, *params.values())
-        coldest = max(TEMPERATURES.least, float(jnp.finfo(heat.dtype).tiny))  # as greedy as 0 is
+        coldest = max(COLDEST, float(jnp.finfo(heat.dtype).tiny))  # as greedy as 0 is
         weights = jnp.exp((values - values.max()) / jnp.maximum(heat, coldest))
         return weights / weights.sum()
 
@@ -87,35 +89,35 @@ def action_values(here: Situation) -> Array:
     return here.values
 
 
-def setting(name: str, given: Any, allowed: Allowed) -> Callable[..., Array]:
+def setting(name: str, given: Stepsize, allowed: Range) -> Callable[..., Array]:
     """A function of the situation and any parameter, which gives the value to use there."""
 
-    def scheduled(here: Situation) -> Array:
-        by_visits = isinstance(given, PowerLaw) and given.by_visits
-        value = jnp.asarray(given(here.visits.sum() + 1 if by_visits else here.step), float)
-        nearest = value.clip(0, min(allowed.most, float(jnp.finfo(value.dtype).max)))
+    def scheduled(schedule: Callable[[Array], ArrayLike], here: Situation) -> Array:
+        by_visits = isinstance(schedule, PowerLaw) and schedule.by_visits
+        value = jnp.asarray(schedule(here.visits.sum() + 1 if by_visits else here.step), float)
+        nearest = value.clip(0, min(allowed.high, float(jnp.finfo(value.dtype).max)))
         return jnp.where(jnp.abs(value - nearest) <= SCHEDULE_ROUNDING, nearest, jnp.nan)
 
     if callable(given):
-        return scheduled
+        return partial(scheduled, given)
     if np.ndim(given) or np.asarray(given).dtype.kind not in "iuf":
         raise TypeError(
             f'{name} is {given!r}. Give one number or a schedule. To sweep it, use simulate(params={{"{name}": […]}}).'
         )
-    allowed.require(name, given)
     return lambda here, value: value
 
 
 def built_in(
-    constructor: str, name: str, probabilities: Callable[..., Array], allowed: Allowed, **argument: Any
+    constructor: str, name: str, probabilities: Callable[..., Array], allowed: Range, **argument: Stepsize
 ) -> Behaviour:
     (given,) = argument.values()
-    params = {} if callable(given) else argument
+    params = {} if callable(given) else dict.fromkeys(argument, float(given))
     decay = "" if params else " (schedule)" if is_own(given) else f" ({given!r})"
     behaviour = Behaviour(probabilities, name=name + decay, params=params)
     # These probabilities are valid or NaN, so a draw need not spend time on checking them.
     draw = partial(draw_by_probabilities, probabilities, tuple(params), trusted=True)
-    checks.set_fields(behaviour, draw=draw, allowed=dict.fromkeys(argument, allowed))
+    checks.set_fields(behaviour, draw=draw, ranges=dict.fromkeys(argument, allowed))
+    require_in_range(behaviour.ranges, params, name)
     if not is_own(given):  # a file cannot hold a schedule's code, so that is stored as the user's own behaviour is
-        checks.set_fields(behaviour, constructor=constructor, argument=float(given) if params else given)
+        checks.set_fields(behaviour, constructor=constructor, argument=given if callable(given) else float(given))
     return behaviour

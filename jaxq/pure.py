@@ -1,9 +1,11 @@
-"""The pure layer: one run and one stepsize, for users to `jit`, `vmap` and `scan` themselves."""
+"""The pure layer: one run and one stepsize, for users to `jit`, `vmap` and `scan` themselves.
 
-from collections.abc import Iterator, Mapping
+It makes the checks that `simulate` makes. Inside `jit` a number may not be known yet, and then it cannot be refused.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -11,56 +13,41 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Float, Int, PyTree, UInt32
 
 from .common.jax_settings import standard_promotion
 from .common.numbers import whole
-from .core.exploration import FIRST_WALKER, MAX_TIME_LIMIT, Exploration, as_behaviour, following
-from .core.packing import on_packed, packed, unpacked
+from .core.behaviour import Behaviour, as_behaviour
+from .core.jaxprs import explained_tracer_errors, is_known
+from .core.packing import RuleState, estimate_of, packed, unpacked
+from .core.params import require_in_range
 from .core.philox import Clock, as_words, seed_words
-from .core.recorder import Recorder, Request, keepers
-from .core.rule import TABLE, Rule, estimate_of, update_for
-from .core.sampler import Sampler, is_known
-from .core.slices import with_slices_in_range
-from .core.step import Memories, Observation, extras_needed, given_only, learn, observe
-from .core.suitability import require_first_state
-from .core.sweep import SYNCHRONOUS, TRAJECTORY, Sweep, checked_sampling, sweep_for
-from .core.tracer_errors import explained_tracer_errors
+from .core.recorder import Memory, Recorder, Request, by_memory
+from .core.rule import Rule, first_learner, require_rule, with_defaults
+from .core.sampler import Walker
+from .core.step import Carry, Settings, build_step
 from .core.transition import Transition
-from .core.unavailable import Masking
-from .core.visits import counts_shape
-from .core.walk import Walk
-from .problems.behaviour import behaviour_table
+from .core.xla_faults import with_slices_in_range
 from .problems.mdp import MDP
-from .recorders.choosing import named_recorders, split_record
-from .recorders.episodes import episode_recorders
-from .rules import q_learning
+from .recorders import make_recorders, split_record
+from .rules.q_learning import q_learning
+from .sources import make_source
+from .sources.model import ModelSampler
 
 
-@jax.tree_util.register_static
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class BoundRule:
-    rule: Rule
+class Experience:
+    """What `sampler` returns: the half of a source that runs inside the step, and any behaviour that explores."""
+
+    sampler: ModelSampler
+    behaviour: Behaviour | None = field(metadata={"static": True})
 
 
-class RecordedLearner(NamedTuple):
-    learner: Any
-    recorders: tuple[Recorder, ...]
-    memories: Memories
-    visits: Any
-    walker: Any
-    bound: BoundRule | None
-
-
-class LongCount(NamedTuple):
-    step: Any
-    overflow: Any
-
-
-@jax.tree_util.register_pytree_node_class
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class State:
-    """What `step` carries. Like a named tuple, it unpacks to its first five fields and has `_replace`.
+    """What `step` carries. It is a pytree, and `state._replace(learner=…)` gives a changed copy.
 
     Attributes:
         learner: The rule's state.
@@ -69,40 +56,23 @@ class State:
         seed, run: With the step, these decide every random draw.
         visits: The visits to each pair, if the rule or the behaviour may read them.
         walker: The state, any action that is already chosen, and the age of the episode, which is 0 between episodes.
+        rule: The one that `init` was given.
     """
 
-    learner: Any
+    learner: RuleState
     position: Int[Array, ""]
     step: Int[Array, ""]
     seed: UInt32[Array, "2"]
     run: UInt32[Array, ""]
-    overflow: Any = None  # the steps that `step` has no room for, as a low and a high word
-    recorders: tuple[Recorder, ...] = ()
-    memories: Memories = field(default_factory=dict)
-    visits: Any = None
-    walker: Any = None
-    bound: BoundRule | None = None  # the rule that `init` was given
+    overflow: UInt32[Array, "2"]  # the steps that `step` has no room for, as a low and a high word
+    recorders: tuple[Recorder, ...]
+    memories: dict[str, Memory]
+    visits: Float[Array, "..."] | None
+    walker: Walker
+    rule: Rule = field(metadata={"static": True})
 
-    _fields = ("learner", "position", "step", "seed", "run")
-
-    def __post_init__(self) -> None:
-        if self.overflow is None and hasattr(self.step, "dtype"):
-            object.__setattr__(self, "overflow", np.zeros((*self.step.shape, 2), np.uint32))
-
-    def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
-        """Always five children, so that a State of five axes works as `in_axes`."""
-        recorded = RecordedLearner(self.learner, self.recorders, self.memories, self.visits, self.walker, self.bound)
-        learner = recorded if self.recorders or self.visits is not None or self.bound else self.learner
-        count = self.step if self.overflow is None else LongCount(self.step, self.overflow)
-        return (learner, self.position, count, self.seed, self.run), None
-
-    @classmethod
-    def tree_unflatten(cls, _: None, children: tuple[Any, ...]) -> "State":
-        fields = dict(zip(cls._fields, children, strict=True))
-        for child in children:
-            if isinstance(child, RecordedLearner | LongCount):
-                fields |= child._asdict()
-        return cls(**fields)
+    def _replace(self, **changes: PyTree) -> "State":
+        return replace(self, **changes)
 
     @property
     def q(self) -> Array:
@@ -121,68 +91,51 @@ class State:
         chex.assert_rank(self.step, 0, custom_message="Call read inside the function that you vmap.")
         for recorder in self.recorders:
             if recorder.name == name:
-                return recorder.read(self.memories.get(recorder.memory), self.learner, self.steps_taken)
+                return jnp.asarray(
+                    recorder.read(self.memories.get(recorder.memory or ""), self.learner, self.steps_taken)
+                )
         raise ValueError(f'{name} was not recorded. Pass record="{name}" to jaxq.init.')
-
-    def __iter__(self) -> Iterator[Any]:
-        return (getattr(self, name) for name in self._fields)
-
-    def __getitem__(self, index: Any) -> Any:
-        return tuple(iter(self))[index]
-
-    def __len__(self) -> int:
-        return len(self._fields)
-
-    def _asdict(self) -> dict[str, Any]:
-        return dict(zip(self._fields, self, strict=True))
-
-    def _replace(self, **changes: Any) -> "State":
-        return replace(self, **changes)
 
 
 def sampler(
     mdp: MDP,
-    behaviour: Any = None,
+    behaviour: ArrayLike | Behaviour | None = None,
     *,
-    sampling: str = TRAJECTORY,
+    sampling: str = "trajectory",
     rule: Rule | None = None,
     time_limit: int | None = None,
-) -> Sampler:
+) -> Experience:
     """The source that `init` and `step` draw from: `mdp` under a behaviour policy, uniform by default.
 
-    `behaviour` and `time_limit` are as in `simulate`. With `sampling="synchronous"`, each step gives a batch of
-    transitions, one for each entry of `rule`'s table.
+    `behaviour`, `sampling` and `time_limit` are as in `simulate`. With `sampling="synchronous"`, each step gives a
+    batch of transitions, one for each entry of `rule`'s table.
 
     >>> import jaxq
-    >>> jaxq.sampler(jaxq.envs.gridworld_1x3()).outcomes.available.shape
-    (3, 2)
+    >>> source = jaxq.sampler(jaxq.envs.gridworld_1x3(), sampling="synchronous")
+    >>> jaxq.step(source, jaxq.init(source), 0.1)[1].reward.shape
+    (6,)
     """
     if not isinstance(mdp, MDP):
         raise TypeError(f"sampler takes an MDP, not {type(mdp).__name__}. For a log, use log.to_mdp(gamma).")
-    explorer, synchronous = as_behaviour(behaviour), checked_sampling(sampling) == SYNCHRONOUS
-    source: Walk | Sweep | Exploration
-    if explorer is None and time_limit is None:
-        source = sweep_for(rule.dims if rule else TABLE, mdp, behaviour) if synchronous else Walk.of(mdp, behaviour)
-    elif synchronous:
-        raise ValueError("Synchronous sampling follows no trajectory. Give a fixed behaviour, and no time_limit.")
-    else:
-        most = None if time_limit is None else whole(time_limit, "time_limit", least=1, most=MAX_TIME_LIMIT)
-        source = Exploration.of(mdp, (explorer or following(mdp, behaviour)).draw, time_limit=most)
-    found = Sampler(source, None if explorer else behaviour_table(mdp, behaviour), ~mdp.terminal, explorer)
     if rule is not None:
-        found.require_fit(rule)
-    return found
+        require_rule(rule)
+    source = make_source(
+        mdp, (rule or q_learning()).dims, sampling=sampling, behaviour=behaviour, time_limit=time_limit
+    )
+    if rule is not None:
+        source.sampler.for_rule(rule)
+    return Experience(source.sampler, as_behaviour(behaviour))  # type: ignore[arg-type]
 
 
 @standard_promotion()
 def init(
-    source: Sampler,
+    source: Experience,
     seed: ArrayLike = 0,
     run: ArrayLike = 0,
     q0: ArrayLike = 0.0,
     rule: Rule | None = None,
     *,
-    record: Any = (),
+    record: object = (),
     burn_in: ArrayLike = 0,
     episodes: int | None = None,
 ) -> State:
@@ -200,40 +153,42 @@ def init(
     >>> jaxq.init(jaxq.sampler(jaxq.envs.gridworld_1x3())).q.shape
     (3, 2)
     """
-    bound, rule = None if rule is None else BoundRule(rule), q_learning() if rule is None else rule
-    source.require_fit(rule)
-    source.require_episodes(episodes)
+    rule = q_learning() if rule is None else rule
+    require_rule(rule)
     chex.assert_rank([run, burn_in], 0)
     for name, number, most in (("run", run, 2**32 - 1), ("burn_in", burn_in, 2**53)):
         if is_known(number):
             whole(number, name, least=0, most=most)
-    available = source.outcomes.available
-    shape = rule.shape(available.shape)
+    if episodes is not None:
+        episodes = whole(episodes, "episodes", least=1, most=2**53)
+
+    drawn = source.sampler.for_rule(rule)
+    shape = rule.shape(drawn.sizes)
     chex.assert_is_broadcastable(jnp.shape(q0), shape)
-    source.require_finite(q0, rule)
-    learner = rule.start(jnp.broadcast_to(jnp.asarray(q0, float), shape), available)
-    require_first_state(rule, learner, shape, jnp.result_type(float))
-    names, functions = split_record(record)
-    request = Request(names, jnp.asarray(burn_in, float), table=available.shape)
-    recorders = (*named_recorders(request), *episode_recorders(episodes), *functions)
-    explores = isinstance(source.source, Exploration)
-    counted = explores or "visits" in source.needs(rule, learner).extras
+    drawn.require_finite(q0, rule)
+    learner = first_learner(rule, jnp.broadcast_to(jnp.asarray(q0, float), shape), drawn.mask(rule.dims))
+    (names, own), bind = split_record(record), partial(build_step, drawn, source.behaviour, rule, learner=learner)
+    request = Request(names, drawn.sizes, jnp.asarray(burn_in, float), episodes=episodes)
+    recorders = make_recorders(request, own, bind(), learner, traced=False)
+    carry = bind(recorders).init(learner)
+
     key, number, zero = words_of_seed(seed), jnp.asarray(run, jnp.uint32), jnp.zeros((), int)
     return State(
         unpacked(learner),
-        position=source.source.first_position(Clock.at(key, number, zero)),
+        position=drawn.rows.first_position(Clock.at(key, number, zero)),
         step=zero,
         seed=key,
         run=number,
+        overflow=jnp.zeros(2, jnp.uint32),
         recorders=recorders,
-        memories={name: recorder.init(learner) for name, recorder in keepers(recorders).items()},
-        visits=jnp.zeros(counts_shape(available.shape, rule.traits.tables)) if counted else None,
-        walker=FIRST_WALKER if explores else None,
-        bound=bound,
+        memories=carry.memories,
+        visits=carry.visits,
+        walker=carry.walker,
+        rule=rule,
     )
 
 
-def words_of_seed(seed: Any) -> UInt32[Array, "2"]:
+def words_of_seed(seed: ArrayLike) -> UInt32[Array, "2"]:
     """The low and high words of a number, or the words of a key, which has the high one first."""
     if isinstance(seed, int | np.integer):
         return jnp.asarray(seed_words(whole(int(seed), "seed", least=0, most=2**64 - 1)))
@@ -250,12 +205,12 @@ def words_of_seed(seed: Any) -> UInt32[Array, "2"]:
 
 @standard_promotion()
 def step(
-    source: Sampler,
+    source: Experience,
     state: State,
     alpha: ArrayLike,
     rule: Rule | None = None,
     *,
-    params: Mapping[str, Any] | None = None,
+    params: Mapping[str, ArrayLike] | None = None,
 ) -> tuple[State, Transition]:
     """Draw one transition, learn from it and record it. `simulate` takes the same step at the same seed and run.
 
@@ -273,57 +228,50 @@ def step(
     >>> jax.jit(jax.vmap(extrapolated))(jax.random.split(jax.random.key(0), 8)).shape
     (8, 1, 3, 2)
     """
-    if rule is None:
-        rule = q_learning() if state.bound is None else state.bound.rule
-    source.require_fit(rule)
+    rule = state.rule if rule is None else rule
+    require_rule(rule)
     state, learner = replace(state, step=jnp.asarray(state.step)), packed(state.learner)
     chex.assert_rank([alpha, state.position, state.step], 0)
-    chex.assert_shape(state.q, rule.shape(source.outcomes.available.shape))
-    rule_params, behaviour_params = source.parameters(rule, params)
-    needs = source.needs(rule, learner)
-    if "visits" in needs.extras and state.visits is None:
+    chex.assert_shape(state.q, rule.shape(source.sampler.for_rule(rule).sizes))
+    if is_known(alpha) and not 0 <= float(np.asarray(alpha)) < np.inf:
+        raise ValueError(f"The stepsize is {alpha}. Stepsizes must be finite and not negative.")
+    one_step = build_step(source.sampler, source.behaviour, rule, state.recorders, learner=learner)
+    if "visits" in one_step.extras and state.visits is None:
         raise ValueError(f"{rule.name} reads the visits, which this state does not count. Pass rule= to jaxq.init too.")
 
-    draws = source.source
-    if isinstance(draws, Exploration):
-        draws = replace(draws, features=rule.features)
-    update = on_packed(update_for(rule, isinstance(draws, Sweep)))
-    if needs.masking:
-        update = Masking(update, source.outcomes.available)
-    clock, recorders, before = clock_of(state), keepers(state.recorders), state.steps_taken
-    rows, positions = draws.draw(state.position, clock, 1)
-    stepsize = source.stepsize(alpha, rule)
-
-    def observe_and_learn() -> tuple[Observation, tuple[Any, Memories]]:
-        seen = observe(
-            draws,
-            rows[0],
-            clock,
-            step=before,
-            learner=learner,
-            walker=state.walker,
-            visits=state.visits,
-            table_of=rule.traits.table_of,
-            behaviour_params=behaviour_params,
-            extras=extras_needed(needs.extras, recorders),
-        )
-        given = given_only(needs.extras, update, rule_params)
-        return seen, learn(
-            given, recorders, learner, state.memories, transition=seen.transition, alpha=stepsize, step=before
-        )
-
+    clock, number = clock_of(state), state.steps_taken
+    rows, positions = source.sampler.rows.draw(state.position, clock, 1)
+    carry = Carry(positions[0], state.visits, learner, state.memories, state.walker)
+    stepsize, settings = source.sampler.checked_stepsize(alpha, rule), settings_of(rule, source.behaviour, params)
     with explained_tracer_errors():
-        (seen, walker, visits, _), (learner, memories) = with_slices_in_range(observe_and_learn)
-    state = replace(
-        state, learner=unpacked(learner), memories=memories, position=positions[0], visits=visits, walker=walker
-    )
-    return restarted_where_due(counted_on(state), before), seen
+        carry, t = with_slices_in_range(
+            partial(one_step, carry, stepsize, settings, row=rows[0], clock=clock, number=number)
+        )
+    state = replace(state, **carry._replace(learner=unpacked(carry.learner))._asdict())
+    return restarted_where_due(counted_on(state), number), t
+
+
+def settings_of(rule: Rule, behaviour: Behaviour | None, given: Mapping[str, ArrayLike] | None) -> Settings:
+    """A value that is given reaches the rule and the behaviour, if both have its name. Defaults stay their own."""
+    with_defaults(rule, given, others=behaviour.defaults if behaviour else ())
+    values = {name: jnp.asarray(value, float) for name, value in (given or {}).items()}
+    for value in values.values():
+        chex.assert_rank(value, 0, custom_message="Give one value of a parameter, and vmap over several.")
+    known = {name: value for name, value in (given or {}).items() if is_known(value)}
+
+    def params(owner: Rule | Behaviour | None) -> tuple[Array, ...]:
+        if owner is None:
+            return ()
+        require_in_range(owner.ranges, known, owner.name)
+        return tuple(values.get(name, jnp.asarray(default, float)) for name, default in owner.defaults.items())
+
+    return Settings(rule_params=params(rule), behaviour_params=params(behaviour))
 
 
 def restarted_where_due(state: State, before: Array) -> State:
     """Start afresh the memories whose restart came with the last step, which was number `before`."""
     learner, memories = state.learner, dict(state.memories)
-    for name, recorder in keepers(state.recorders).items():
+    for name, recorder in by_memory(state.recorders).items():
         if recorder.restart_step is not None:
             due = (before < recorder.restart_step) & (recorder.restart_step <= state.steps_taken)
             restarted = recorder.restart(memories[name], learner)

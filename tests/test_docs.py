@@ -1,5 +1,6 @@
 import inspect
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import jaxq
 from jaxq.cli import inputs
 from jaxq.recorders import NAMED
+from jaxq.sources import SAMPLINGS
 from tests.support import ENGINES, ROOT, assert_close, assert_same_bits, awkward_mdp
 
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
@@ -56,6 +58,22 @@ def test_the_recorder_on_the_architecture_page_needs_only_its_export(engine, mon
     assert (result.peak > result.last).any()
     np.testing.assert_array_equal(result.peak_at, np.maximum.accumulate(result.last_at.values, axis=2))
     assert_same_bits(jaxq.extend(result, 90), jaxq.rerun(result, steps=90, engine=engine))
+
+
+def test_the_source_on_the_architecture_page_needs_only_its_export(monkeypatch, tmp_path):
+    names, mdp = {}, awkward_mdp(0)
+    exec(next(block for block in EXAMPLES["architecture.md"] if "class FromFirst" in block), names)
+    monkeypatch.setitem(SAMPLINGS, "from_first", names["FromFirst"])
+    jaxq.simulate(mdp, 0.1, 100, sampling="from_first", test_function="sup_error").save(tmp_path / "r.nc")
+    expected = jaxq.simulate(replace(mdp, start=np.eye(5)[0]), 0.1, 200, test_function="sup_error")
+    assert_close(jaxq.extend(jaxq.load(tmp_path / "r.nc"), 200), expected)
+    assert not expected.last.equals(jaxq.simulate(mdp, 0.1, 200).last)
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    paths = re.findall(r"`([\w/]+/[\w.]*)`", PAGES["architecture.md"].read_text("utf-8").partition("## Extend jaxq")[0])
+    assert len(paths) > 30
+    assert [path for path in paths if not ((ROOT / "jaxq" / path).exists() or (ROOT / path).exists())] == []
 
 
 def test_the_problem_on_the_architecture_page_needs_only_its_export(monkeypatch):

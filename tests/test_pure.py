@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxq
-from tests.support import awkward_mdp
+from tests.support import awkward_mdp, one_state
 
 SOURCE = jaxq.sampler(jaxq.envs.gridworld_4x4())
 
@@ -113,12 +113,13 @@ def test_the_count_carries_on_without_64_bit_integers(first):
 
 
 @pytest.mark.slow
-def test_a_state_of_axes_is_a_prefix_of_any_state():
-    state = jaxq.init(SOURCE, record="tail_average")
-    axes = jaxq.State(0, None, None, None, None)
-    wide = jax.vmap(lambda _: state, out_axes=axes)(jnp.arange(3))
-    stepped = jax.vmap(lambda one, alpha: jaxq.step(SOURCE, one, alpha)[0], (axes, 0), axes)(wide, jnp.ones(3))
-    assert (stepped.q.shape, stepped.step, len(stepped), stepped[2]) == ((3, 16, 4), 1, 5, 1)
+def test_sources_of_one_shape_can_be_stacked_and_mapped_over():
+    def last(source):
+        return after(source, jaxq.init(source), 0.5, 30)[0].q
+
+    sources = [jaxq.sampler(one_state(reward)) for reward in (1.0, 3.0)]
+    found = jax.vmap(last)(jax.tree.map(lambda *leaves: jnp.stack(leaves), *sources))
+    np.testing.assert_allclose(found.ravel(), np.array([10, 30]) * (1 - 0.95**30), rtol=1e-5)
 
 
 @pytest.mark.slow

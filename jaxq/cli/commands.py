@@ -171,7 +171,7 @@ def simulate(
     options |= {"behaviour": inputs.behaviour(behaviour), "episodes": episodes, "time_limit": time_limit}
     options |= {"diverged_above": diverged_above, "large_stepsizes": large_stepsizes}
     run = partial(jaxq.simulate, mdp, inputs.stepsizes(stepsizes))  # loads JAX while Ctrl-C still exits at once
-    with rules.chosen(rule, mdp) as learner, orderly_interrupt():
+    with rules.chosen(rule) as learner, orderly_interrupt():
         result = run(rule=learner, params=rules.params(params), sampling=sampling, checkpoint=checkpoint, **options)
     outputs.report(result, output, as_json)
 
@@ -214,7 +214,7 @@ def replay(
     )
     run = partial(jaxq.replay, rows, inputs.stepsizes(stepsizes), gamma)
     options: dict = {"seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine, "checkpoint": checkpoint}
-    with rules.chosen(rule, None) as learner, orderly_interrupt():
+    with rules.chosen(rule) as learner, orderly_interrupt():
         result = run(rule=learner, params=rules.params(params), **options)
     if not as_json:
         print(rows)
@@ -296,14 +296,14 @@ def plot(
     ] = None,
 ) -> None:
     """Draw a stored result. Error curves that were not recorded are found by running it again."""
-    from ..simulation.continuing import with_code
+    from ..simulation.continuing import with_own_code
     from .drawing import draw  # it loads Matplotlib, which the other commands do without
 
     output = output or result.with_suffix(".png")
     destinations.check_files(result, output, (".png", ".pdf", ".svg"))
     stored = jaxq.load(result)
-    with rules.chosen(rule, stored.mdp) as learner:
+    with rules.chosen(rule) as learner:
         if learner is not None:
-            stored = with_code(stored, rule=learner)
+            stored = with_own_code(stored, rule=learner)
         draw(stored, kind, output, where=rules.params(params), against=against)
     print(f"Drew {output}")

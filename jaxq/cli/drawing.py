@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 import jaxq
 
 from ..common.writing import atomic_path
-from ..simulation.fingerprints import StandIn, own_code
 from ..simulation.result import study_of
+from ..simulation.study.fingerprints import lacks_code
 from .interrupts import orderly_interrupt
 
 CURVE_POINTS = 40
@@ -21,10 +21,9 @@ NEEDS = {"values": TABLES, "value-map": TABLES, "policy-map": TABLES, "bias": ("
 def default_kind(result: "jaxq.Result") -> str:
     if "episode_return" in result.data and "run" in result.data.dims:
         return "learning"
-    if study_of(result, "plot").explores:  # then the rule's limit may be unknown
+    if study_of(result, "plot").explorer:  # then the rule's limit may be unknown
         return "values"
-    lacks_code = any(isinstance(functions[0], StandIn) for functions in own_code(study_of(result, "plot")).values())
-    has_curves = "tail_average_at" in result.data or not lacks_code
+    has_curves = "tail_average_at" in result.data or not lacks_code(study_of(result, "plot").code())
     return "errors" if result.mdp is not None and "run" in result.data.dims and has_curves else "values"
 
 

@@ -54,7 +54,7 @@ def print_as_json(result: "Result") -> None:
     means, study = result.data[names].mean("run", skipna=False), study_of(result, "report")
     dims = means.tail_average.dims
     settings = {name: getattr(result, name) for name in ("gamma", "steps", "burn_in", "seed", "engine", "device")}
-    settings |= {"rule": study.rule.name, "params": study.params, "dims": dims, "runs": result.data.sizes["run"]}
+    settings |= {"rule": study.rule.name, "params": study.params.values, "dims": dims, "runs": result.data.sizes["run"]}
     labels = {f"{dim}s": means[dim].values.tolist() for dim in dims if dim not in study.swept}
     print_json(settings | labels | {name: means[name].values.tolist() for name in names})
 

@@ -46,10 +46,10 @@ def params(words: list[str] | None) -> dict[str, Any]:
 
 
 @contextmanager
-def chosen(word: str | None, mdp: "jaxq.MDP | None") -> Iterator["jaxq.Rule | None"]:
+def chosen(word: str | None) -> Iterator["jaxq.Rule | None"]:
     """The rule that --rule names. Inside, a mistake in the user's own code becomes an error of one line."""
     if word is None or ":" not in word or word.lower().endswith(".npz"):
-        yield None if word is None else built_in(word, mdp)
+        yield None if word is None else built_in(word)
         return
     place, _, name = word.rpartition(":")
     module = imported(place)
@@ -67,7 +67,7 @@ def chosen(word: str | None, mdp: "jaxq.MDP | None") -> Iterator["jaxq.Rule | No
         raise
 
 
-def built_in(word: str, mdp: "jaxq.MDP | None") -> "jaxq.Rule":
+def built_in(word: str) -> "jaxq.Rule":
     name, _, file = word.partition("=")
     name = name.lower().replace("-", "_")
     if name not in jaxq.rules.__all__:
@@ -80,11 +80,7 @@ def built_in(word: str, mdp: "jaxq.MDP | None") -> "jaxq.Rule":
         return constructor(**arrays_in(Path(file).expanduser(), [array for array in ARRAYS if array in arguments]))
     if file:
         raise ValueError(f"--rule {name} takes no file. Set any parameters with --param.")
-    if "mdp" not in arguments:
-        return constructor()
-    if mdp is None:
-        raise ValueError(f"--rule {name} draws from a model, and a log is read in order. Give another --rule.")
-    return constructor(mdp)
+    return constructor()
 
 
 def arrays_in(file: Path, taken: list[str]) -> dict[str, Any]:

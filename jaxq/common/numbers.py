@@ -1,4 +1,6 @@
-"""Arguments that must be whole numbers."""
+"""Arguments that must be whole numbers, or may be lists."""
+
+from collections.abc import Iterable
 
 
 def whole(value: object, name: str, *, least: int, most: int) -> int:
@@ -8,3 +10,7 @@ def whole(value: object, name: str, *, least: int, most: int) -> int:
     if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= most:
         raise ValueError(f"{name} is {number!r}. Give a whole number from {least:,} to {most:,}.")
     return number
+
+
+def is_list(values: object) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0

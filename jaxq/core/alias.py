@@ -5,7 +5,8 @@ slot's threshold keeps the slot; any other goes to its alias. A *cursor* names a
 plus the shift 32 − b.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sized
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -71,12 +72,25 @@ def alias_tables(group: NDArray[np.int64], mass: NDArray[np.int64]) -> AliasTabl
     return AliasTables(threshold.astype(np.uint32), alias.astype(np.uint32), item, cursor.astype(np.uint32))
 
 
+def one_table(probability: NDArray[np.float64]) -> AliasTables:
+    """The table of a single distribution. Its items are places in `probability`."""
+    possible = np.flatnonzero(probability)
+    group = np.zeros_like(possible)
+    tables = alias_tables(group, whole_masses(group, probability[possible]))
+    return tables._replace(item=possible[tables.item])
+
+
+def first_cursor(slots: Sized) -> int:
+    """The cursor of a table that fills all of `slots`."""
+    return 33 - len(slots).bit_length()
+
+
 def slot_rows(tables: AliasTables, next_cursor: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """All that a draw reads, in one row a slot: (threshold, alias, the next cursor if kept, the next if not)."""
     return np.stack([tables.threshold, tables.alias, next_cursor, next_cursor[tables.alias]], axis=1)
 
 
-def draw_slot(slots: Any, cursor: ArrayLike, bits: ArrayLike) -> tuple[UInt32[Array, ""], UInt32[Array, ""]]:
+def draw_slot(slots: ArrayLike, cursor: ArrayLike, bits: ArrayLike) -> tuple[UInt32[Array, ""], UInt32[Array, ""]]:
     """The slot that `bits` choose from the distribution at `cursor`, and the cursor that it leads to."""
     cursor = jnp.asarray(cursor, jnp.uint32)
     slot = (cursor >> 5) + (bits >> (cursor & 31))

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from ..problems import checks
-from .packing import unpacked
-from .params import bound, checked_params
+from .packing import RuleState, unpacked
+from .params import Range, bound, checked_defaults
 
 
 class Situation(NamedTuple):
@@ -23,25 +22,21 @@ class Situation(NamedTuple):
     available: Bool[Array, " action"]
     visits: Float[Array, " action"]
     step: Float[Array, ""]
-    learner: Any
+    learner: RuleState
 
 
 def as_given(here: Situation) -> Situation:
-    """With the learner's state as its rule made it."""
+    """The situation, with the learner's state as its rule made it."""
     return here._replace(learner=unpacked(here.learner))
 
 
-class Allowed(NamedTuple):
-    """The values that a built-in behaviour's setting may take."""
+class Agent(NamedTuple):
+    """What a source needs in order to have an action chosen at this step."""
 
-    least: float
-    most: float
-    words: str
-
-    def require(self, name: str, values: Any) -> None:
-        for value in np.ravel(values):
-            if not self.least <= value <= self.most:
-                raise ValueError(f"{name} is {value:g}. Give {self.words}.")
+    learner: RuleState
+    visits: Float[Array, "state action"]
+    step: Float[Array, ""]
+    draw: Callable[[Situation, UInt32[Array, ""]], Int[Array, ""]] | None = None  # None under a fixed behaviour
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,21 +60,19 @@ class Behaviour:
     ('run', 'stepsize', 'bonus', 'state', 'action')
     """
 
-    probabilities: Callable[..., Any]
+    probabilities: Callable[..., Array]
     _: KW_ONLY
     name: str = "custom behaviour"
     params: Mapping[str, float] | None = None
     # `draw(here, bits, *params)` gives an action, or one past the last if the probabilities are not valid.
-    draw: Callable[..., Any] = field(init=False)
-    allowed: Mapping[str, Allowed] = field(init=False, default_factory=dict)
+    draw: Callable[..., Array] = field(init=False)
+    ranges: Mapping[str, Range] = field(init=False, default_factory=dict)
     # A stored result holds a built-in behaviour as its function's name in `jaxq.behaviours`, and its argument.
     constructor: str | None = field(init=False, default=None)
-    argument: Any = field(init=False, default=None)
-    # What a stored result says in place of the code: whether every action kept a chance to the end. None if unknown.
-    takes_every_action: bool | None = field(init=False, default=None)
+    argument: object = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        params = checked_params(self.params)
+        params = checked_defaults(self.params)
         if not callable(self.probabilities) or bound(self.probabilities, "here", keywords=params) is None:
             arguments = ", ".join(["here", *params])
             raise TypeError(f"A Behaviour takes a function({arguments}) that returns each action's probability.")
@@ -88,9 +81,19 @@ class Behaviour:
     def __repr__(self) -> str:
         return f"Behaviour: {self.name}"
 
+    @property
+    def defaults(self) -> dict[str, float]:
+        """The default of each parameter."""
+        return dict(self.params or {})
+
+
+def as_behaviour(given: object) -> Behaviour | None:
+    """The `behaviour=` of a call as a Behaviour, or None for a fixed one, which is a table of probabilities."""
+    return given if isinstance(given, Behaviour) else Behaviour(given) if callable(given) else None
+
 
 def draw_by_probabilities(
-    function: Callable[..., Any],
+    function: Callable[..., Array],
     names: tuple[str, ...],
     here: Situation,
     bits: UInt32[Array, ""],
@@ -105,7 +108,7 @@ def draw_by_probabilities(
 
 
 def draw_action(probabilities: Float[Array, " action"], bits: UInt32[Array, ""]) -> Int[Array, ""]:
-    """By inverting the distribution function. It never draws a probability of 0, and NaN gives one past the last."""
+    """An action with these chances, by inverting their distribution function. NaN gives one past the last."""
     totals = jnp.cumsum(probabilities)
     below_one = 1 - 4 * jnp.finfo(totals.dtype).eps  # float32 rounds the largest bits up to 2³²
     uniform = jnp.minimum(bits.astype(totals.dtype) / 2.0**32, below_one)

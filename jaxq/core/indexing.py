@@ -1,17 +1,17 @@
 """Reading and writing at indices that are known to be valid, without the cost of wrapping or clamping them."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .interpreting import named_for_the_compiler
+from .jaxprs import named_for_the_compiler
 
 RARELY = "jaxq.rarely"
 
+Index = ArrayLike | tuple[ArrayLike, ...]
 
-def take(array: Any, index: Any) -> Array:
+
+def take(array: ArrayLike, index: Index) -> Array:
     """`array[index]`, for integers or arrays of them along the leading axes.
 
     It is always a gather. JAX would make a dynamic slice of a single index, and the CPU compiler of JAX 0.10 can then
@@ -34,6 +34,6 @@ def rarely(condition: Array, yes: Array, no: Array) -> Array:
     return jnp.where(condition, yes, no)
 
 
-def add_at(array: Any, index: Any, change: ArrayLike) -> Array:
+def add_at(array: ArrayLike, index: Index, change: ArrayLike) -> Array:
     """`array.at[index].add(change)`."""
     return jnp.asarray(array).at[index].add(change, mode="promise_in_bounds", wrap_negative_indices=False)

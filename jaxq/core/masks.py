@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from .indexing import take
-from .interpreting import named_for_the_compiler
+from .jaxprs import named_for_the_compiler
 from .philox import high_product
 
 MOST_IN_A_MASK = 10

@@ -45,7 +45,7 @@ class Clock(NamedTuple):
     run: UInt32[ArrayLike, ""]
     low: UInt32[Array, ""]
     high: UInt32[Array, ""]
-    blocks: Any = None  # {stream: its four words for this step}, where an engine has drawn them ahead
+    blocks: dict[Stream, Array] | None = None  # each stream's four words for this step, if an engine drew them ahead
 
     @staticmethod
     def at(seed: ArrayLike, run: ArrayLike, step: ArrayLike) -> "Clock":

@@ -1,82 +1,141 @@
 """The Recorder type: what is kept of a run as it goes, in memory that does not grow with the steps."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int, PyTree
+from numpy.typing import NDArray
 
-from .transition import Transition
+from .packing import RuleState, estimate_of
+from .transition import Extras, Transition
 from .writes import Writes
+
+Memory: TypeAlias = PyTree
+Dims = tuple[str | EllipsisType, ...]
 
 
 class Change(NamedTuple):
-    """What a recorder sees of step number `step`, which is a float and counts from 0."""
+    """What a recorder sees of one step.
 
-    step: Array
+    Attributes:
+        step: The number of the step, from 0, as a float.
+        transition: What the rule learned from. In a synchronous sweep, each of its arrays has a first axis.
+        before, after: The rule's state.
+        writes: What the step added to the estimate, as pairs (place, amount). A place is a tuple of indices, and is
+            empty for the whole estimate. Following these costs the same at any size of table.
+        variant: The number of this combination of the swept parameters, or 0 if none are swept.
+    """
+
+    step: Float[Array, ""]
     transition: Transition
-    before: Any  # the learner's state
-    after: Any
-    writes: Writes  # to its estimate
-    variant: ArrayLike  # which combination of the rule's parameters this is, where they are swept
+    before: RuleState
+    after: RuleState
+    writes: Writes
+    variant: Int[ArrayLike, ""]
 
 
 class Request(NamedTuple):
-    """What one call asks to have recorded."""
+    """What one call asks to have recorded, for the recorders that `record=` names."""
 
     names: tuple[str, ...]
-    burn_in: Any
+    sizes: dict[str, int]  # of the source's dimensions
+    burn_in: ArrayLike
+    steps: int | None = None  # None in the pure layer
     at: tuple[int, ...] = ()
-    table: tuple[int, ...] = ()  # how many states and actions the problem has
+    episodes: int | None = None
 
 
 class Recorder:
-    """Pure functions of one run at one stepsize. `init` and `update` keep a memory, and `read` shows it.
+    """Something to keep of each run at each stepsize. Subclass it, and pass an instance in `simulate(record=)`.
 
-    A subclass is a frozen dataclass, registered as a pytree, so that new values of its numbers need no compilation.
-    It must give `name` and `read`. The rest is needed only by some.
+    `init` and `update` keep a memory, which is any pytree of arrays, and `read` gives the record. All three are JAX
+    functions with no side effects, and compile as a rule does. A subclass must give `name` and `read`.
+
+    Attributes:
+        name: Of the record, in a result.
+        dims: Labels for the axes of the record, where `...` stands for those of the estimate. By default, a record
+            that is shaped like the estimate gets its labels.
+        first_step: `update` changes nothing before this step, so engines may leave it out until then.
+        is_history: Whether the record is about the past. Then it is not read at the steps in `at`, and it stands if
+            its run later diverges.
+        own_steps: Steps at which to call `read`, in place of those in `at`. The record is what `combine` makes of that.
+        restart_step: The number of steps after which `restart` replaces the memory.
+
+    >>> import jax.numpy as jnp, jaxq
+    >>> class Peak(jaxq.Recorder):  # the largest value that each entry has had
+    ...     name = "peak"
+    ...     def init(self, learner):
+    ...         return self.estimate(learner)
+    ...     def update(self, memory, change):
+    ...         return jnp.maximum(memory, self.estimate(change.after))
+    ...     def read(self, memory, learner, steps):
+    ...         return memory
+    >>> jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, steps=100, record=Peak()).peak.dims
+    ('run', 'stepsize', 'state', 'action')
     """
 
-    name: str  # of the record, in a result
-    memory: ClassVar[str] = ""  # names what it keeps, if anything; recorders that keep the same thing share it
-    elementwise: ClassVar[bool] = False  # whether `read` also takes NumPy arrays of many runs, which needs no compiling
-    extras: ClassVar[tuple[str, ...]] = ()  # those of a transition that `update` reads
-    # A history has a time axis of its own. It is not read at chosen steps, and it stands if its run later diverges.
-    is_history: ClassVar[bool] = False
+    name: str
+    dims: Dims | None = None
+    is_history = False
+    # jaxq traces a user's recorder, and works these out. A built-in one is a pytree and states them, to save that time.
+    memory: str | None = None  # names what it keeps; recorders that keep the same thing share it
+    extras: Extras = ()  # those of a transition that `update` reads
+    elementwise = False  # whether `read` also takes NumPy arrays of many runs, and so need not be compiled
 
     @classmethod
     def of(cls, request: Request) -> "Recorder":
         return cls()
 
-    def dims(self, estimate_dims: tuple[str, ...]) -> tuple[str, ...]:
-        """The labels of what `read` returns."""
-        return estimate_dims
-
-    def init(self, learner: Any) -> Any:
-        """The memory before step 0: an array, or a NamedTuple of them."""
-        return None
-
-    def update(self, memory: Any, change: Change) -> Any:
-        return memory
-
-    def read(self, memory: Any, learner: Any, steps: ArrayLike) -> Any:
-        """The record after `steps` steps. For many runs at once, `steps` broadcasts against their estimates."""
-        raise NotImplementedError
-
     @property
-    def first_step(self) -> Any:
-        """`update` changes nothing before this step, so engines may leave it out until then."""
+    def first_step(self) -> ArrayLike:
         return 0
 
     @property
-    def restart_step(self) -> Any:
-        """The number of steps after which `restart` replaces the memory, or None."""
+    def own_steps(self) -> NDArray[np.int64] | None:
         return None
 
-    def restart(self, memory: Any, learner: Any) -> Any:
-        """Like an elementwise `read`, this also takes NumPy arrays of many runs."""
+    @property
+    def restart_step(self) -> ArrayLike | None:
+        return None
+
+    @staticmethod
+    def estimate(learner: RuleState) -> Array:
+        """The estimate in a rule's state."""
+        return estimate_of(learner)
+
+    def init(self, learner: RuleState) -> Memory:
+        """The memory before step 0, from the rule's first state."""
+        return None
+
+    def update(self, memory: Memory, change: Change) -> Memory:
+        """The memory after one more step, with the same shapes and types."""
         return memory
 
+    def read(self, memory: Memory, learner: RuleState, steps: ArrayLike) -> ArrayLike:
+        """The record after `steps` steps, as one array."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method read(self, memory, learner, steps).")
 
-def keepers(recorders: tuple[Recorder, ...]) -> dict[str, Recorder]:
-    """For each memory, one recorder that keeps it."""
+    def restart(self, memory: Memory, learner: RuleState) -> Memory:
+        """The memory after `restart_step`. The arrays may have first axes, for many runs at once."""
+        return memory
+
+    def combine(self, readings: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The record, from the readings at `own_steps` along a first axis. Its own first axis is the first of `dims`.
+
+        The axes of many runs follow that one. A step that has not been reached holds NaN.
+        """
+        return readings
+
+
+def labels_of(recorder: Recorder, estimate_dims: tuple[str, ...]) -> tuple[str, ...]:
+    """The recorder's `dims`, with those of the estimate in place of `...`."""
+    return tuple(label for dim in recorder.dims or () for label in ((dim,) if isinstance(dim, str) else estimate_dims))
+
+
+def by_memory(recorders: Iterable[Recorder]) -> dict[str, Recorder]:
+    """For each memory, one of the recorders that keep it."""
     return {recorder.memory: recorder for recorder in recorders if recorder.memory}

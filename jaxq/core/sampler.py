@@ -1,134 +1,99 @@
-"""A source as the pure layer holds it, with the checks that `simulate` makes of the same arguments.
+"""The Sampler type: the half of a source that runs inside the step. `sources/source.py` has the other half."""
 
-Inside `jit` a number may not be known yet. Then it cannot be refused, and a wrong one gives NaN.
-"""
+from abc import ABC, abstractmethod
+from typing import NamedTuple, Self, TypeAlias
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple
-
-import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import PyTreeDef
 from jax.typing import ArrayLike
+from jaxtyping import Int, PyTree
+from numpy.typing import NDArray
 
-from ..common.numbers import whole
-from ..problems.checks import SUM_TOLERANCE
-from . import suitability
-from .behaviour import Behaviour
-from .exploration import Exploration
-from .packing import on_packed
-from .rule import TABLE, Rule, require_in_range, update_for, with_defaults
-from .source import Outcomes
-from .sweep import Sweep
-from .transition import EXTRAS, example_transition, extras_read, with_blank_extras
-from .unavailable import writes_rows
-from .walk import Walk
+from .behaviour import Agent, Situation
+from .philox import Clock
+from .rows import Rows
+from .rule import Mask, Rule
+from .transition import Extras, Transition
+
+Walker: TypeAlias = PyTree  # where one learner stands, if each has a trajectory of its own; otherwise None
 
 
-class Needs(NamedTuple):
-    extras: tuple[str, ...]  # those of a transition that the rule reads
-    masking: bool  # whether its update can write over the −inf of unavailable actions
+class Bounds(NamedTuple):
+    """Every entry of this array is always from `low` to `high`."""
+
+    array: ArrayLike
+    low: int
+    high: int
 
 
-def is_known(value: object) -> bool:
-    return not isinstance(value, jax.core.Tracer)
+class RowTable(NamedTuple):
+    """Transitions in columns, one for each row."""
+
+    state: NDArray[np.integer]
+    action: NDArray[np.integer]
+    reward: NDArray[np.float64]
+    next_state: NDArray[np.integer]
+    terminated: NDArray[np.bool_]
+    gamma: np.float64
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Sampler:
-    source: Walk | Sweep | Exploration
-    behaviour: ArrayLike | None  # (state, action) probabilities, or None if it explores
-    live: ArrayLike  # the states that are not terminal
-    explorer: Behaviour | None = field(metadata={"static": True})
+class Sampler(ABC):
+    """A pytree of arrays with pure methods, so new numbers in a problem need no compilation.
+
+    Attributes:
+        rows: Which row each step gets.
+    """
+
+    rows: Rows
 
     @property
-    def outcomes(self) -> Outcomes:
-        return self.source.outcomes
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """The length of each dimension that an estimate can lie along."""
 
-    def require_fit(self, rule: Rule) -> None:
-        suitability.require_rule(rule)
-        table = self.outcomes.available.shape
-        suitability.require_features_fit(rule, table)
-        if is_known(self.behaviour):
-            suitability.require_own_behaviour(rule, self.behaviour, self.live)
-        if isinstance(self.source, Sweep):
-            suitability.require_sweepable(rule)
-            if self.source.size != np.prod(rule.shape(table)):
-                raise ValueError(
-                    f"This source sweeps another table than that of {rule.name}. Pass rule= to jaxq.sampler."
-                )
+    @abstractmethod
+    def mask(self, dims: tuple[str, ...]) -> Mask:
+        """Which entries of an estimate along `dims` exist, or None if that is all of them."""
 
-    def require_episodes(self, episodes: int | None) -> None:
-        if episodes is not None:
-            whole(episodes, "episodes", least=1, most=2**53)
-            terminated, is_cut = self.outcomes.terminated, getattr(self.source, "time_limit", None) is not None
-            ends = is_cut or not is_known(terminated) or bool(np.any(terminated))
-            suitability.require_episodes(synchronous=isinstance(self.source, Sweep), ends=ends)
+    @abstractmethod
+    def example(self) -> Transition:
+        """One transition to trace with."""
 
-    def require_finite(self, q0: ArrayLike, rule: Rule) -> None:
-        available = self.outcomes.available
-        if is_known(q0) and is_known(available):
-            counted = np.asarray(available) & np.asarray(self.live)[:, None]
-            counted = True if rule.features is not None else counted if rule.dims == TABLE else counted.any(1)
-            if (~np.isfinite(np.asarray(q0)) & counted).any():
-                raise ValueError("q0 is not finite at an entry that can be learned. Give a finite number there.")
+    @abstractmethod
+    def for_rule(self, rule: Rule) -> Self:
+        """The sampler as it serves this rule. Raises ValueError if the rule cannot do what it says here."""
 
-    def stepsize(self, alpha: ArrayLike, rule: Rule) -> Array:
-        if is_known(alpha) and not 0 <= float(np.asarray(alpha)) < np.inf:
-            raise ValueError(f"The stepsize is {alpha}. Stepsizes must be finite and not negative.")
-        if rule.traits.behaviour is None or is_known(self.behaviour):
-            return jnp.asarray(alpha)
-        differences = jnp.abs(rule.traits.behaviour - self.behaviour).max(1)
-        return jnp.where((differences <= SUM_TOLERANCE).all(where=self.live), alpha, jnp.nan)
+    @abstractmethod
+    def require_episodes(self) -> None:
+        """Raise ValueError unless it has episodes that end."""
 
-    def parameters(self, rule: Rule, given: Mapping[str, ArrayLike] | None) -> tuple[list[Array], list[Array]]:
-        """The rule's and the behaviour's, each in its own order. A value that is given reaches both."""
-        defaults = dict(self.explorer.params or {}) if self.explorer else {}
-        values = with_defaults(rule, given, defaults)
-        message = "Give one value of a parameter, and vmap over several."
-        chex.assert_rank([jnp.asarray(value) for value in values.values()], 0, custom_message=message)
-        known = {name: value for name, value in values.items() if is_known(value)}
-        require_in_range(rule, known)
-        for name, allowed in self.explorer.allowed.items() if self.explorer else ():
-            allowed.require(name, known[name] if name in known and name in (given or ()) else ())
-        return (
-            [jnp.asarray(values[name], float) for name in rule.params or ()],
-            [jnp.asarray((given or {}).get(name, default), float) for name, default in defaults.items()],
-        )
+    @abstractmethod
+    def observe(
+        self, row: Int[Array, ""], clock: Clock, *, walker: Walker, agent: Agent, extras: Extras
+    ) -> tuple[Transition, Walker]:
+        """The transition of the step that got this row, and the walker after it.
 
-    def needs(self, rule: Rule, learner: Any) -> Needs:
-        """Of a packed learner."""
-        leaves, structure = jax.tree.flatten(jax.eval_shape(lambda: learner))
-        available = self.outcomes.available
-        found = needs_of(rule, structure, tuple(leaves), available.shape[1], isinstance(self.source, Sweep))
-        return found._replace(masking=found.masking and not (is_known(available) and np.all(available)))
+        The transition has "next_action" and "ended" if they are among the `extras`.
+        """
 
+    def situation(self, state: Int[Array, ""], agent: Agent) -> Situation:
+        """What a behaviour sees in this state. Only a source that lets a behaviour explore is asked."""
+        raise NotImplementedError
 
-@lru_cache(maxsize=64)
-def needs_of(
-    rule: Rule, structure: PyTreeDef, leaves: tuple[jax.ShapeDtypeStruct, ...], n_actions: int, sweeps: bool
-) -> Needs:
-    learner, update = jax.tree.unflatten(structure, leaves), on_packed(update_for(rule, batch=False))
-    example, numbers = example_transition(n_actions), [0.0, *(rule.params or {}).values()]
+    @property
+    def batch(self) -> int | None:
+        """How many transitions `observe` gives, along a first axis, or None for a single one."""
+        return None
 
-    try:
-        extras = extras_read(
-            lambda t: update(jax.tree.map(jnp.zeros_like, learner), t, *map(jnp.asarray, numbers)), example
-        )
-    except jax.errors.JAXTypeError:
-        # A rule with Python's own `if` cannot be traced, so it gets all that need no counts.
-        return Needs(tuple(name for name in EXTRAS if name != "visits"), masking=False)
-    if rule.traits.constructor:
-        return Needs(extras, masking=False)
-    example = with_blank_extras(example, extras)
-    suitability.require_same_state(rule, learner, jax.eval_shape(update, learner, example, *numbers))
-    if sweeps:
-        suitability.require_separate_assignments(rule, update, learner, example, *numbers)
-    writes = suitability.shapes_of_writes(update, learner, example, *numbers)[0]
-    return Needs(extras, masking=rule.dims == TABLE and writes_rows(writes))
+    @property
+    def first_walker(self) -> Walker:
+        return None
+
+    @property
+    def table(self) -> RowTable | None:
+        """The transitions, if a step's row alone decides its transition. Hand-written kernels read them."""
+        return None
+
+    def bounds(self) -> list[Bounds]:
+        """Of its own arrays and of those in `first_walker`. The compiler leaves out the checks that these settle."""
+        return []

@@ -1,37 +1,26 @@
 """What a rule sees of one step."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, NoReturn, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
-# Each costs time or memory to keep, so a transition has only those that the rule reads.
-EXTRAS = ("next_action", "step", "visits", "ended")
+# Each of these costs time or memory, so a step works out only those that are read.
+EXTRAS = {"next_action": np.int32, "step": float, "visits": float, "ended": bool}
+UNREAD = cast(Array, None)
 
-T = TypeVar("T")
-
-
-class Fields(NamedTuple):
-    state: Int[Array, ""]
-    action: Int[Array, ""]
-    reward: Float[Array, ""]
-    next_state: Int[Array, ""]
-    discount: Float[Array, ""]
-    next_available: Bool[Array, " action"]
-    key: Key[Array, ""]
+Extras = tuple[str, ...]
 
 
-class MissingExtra(AttributeError):
-    """A function read an extra that its transition lacks. `name` says which."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Transition:
+    """What a rule sees of one step. `t._replace(reward=…)` gives a changed copy.
 
-
-@jax.tree_util.register_pytree_with_keys_class
-class Transition(Fields):
-    """What a rule sees of one step. It is built from, and unpacks to, its first seven attributes.
+    In what `jaxq.step` returns, the last four attributes are None unless they were read.
 
     Attributes:
         state, action, reward, next_state: States and actions are positions, not labels.
@@ -45,77 +34,48 @@ class Transition(Fields):
         ended: Whether the episode ends here, because it terminates or reaches its time limit.
     """
 
-    def __new__(
-        cls,
-        state: Any,
-        action: Any,
-        reward: Any,
-        next_state: Any,
-        discount: Any,
-        next_available: Any,
-        key: Any,
-        **extras: Any,
-    ) -> "Transition":
-        if unknown := set(extras) - set(EXTRAS):
-            raise TypeError(f"A transition has no {min(unknown)}. It has {', '.join(cls._fields + EXTRAS)}.")
-        transition = super().__new__(cls, state, action, reward, next_state, discount, next_available, key)
-        vars(transition).update({name: extras[name] for name in EXTRAS if name in extras})
-        return transition
+    state: Int[Array, ""]
+    action: Int[Array, ""]
+    reward: Float[Array, ""]
+    next_state: Int[Array, ""]
+    discount: Float[Array, ""]
+    next_available: Bool[Array, " action"]
+    key: Key[Array, ""]
+    next_action: Int[Array, ""] = field(default=UNREAD, kw_only=True)
+    step: Float[Array, ""] = field(default=UNREAD, kw_only=True)
+    visits: Float[Array, ""] = field(default=UNREAD, kw_only=True)
+    ended: Bool[Array, ""] = field(default=UNREAD, kw_only=True)
 
-    def __getattr__(self, name: str) -> Any:
-        if name in EXTRAS:
-            raise MissingExtra(f"This transition has no {name}. Build it with {name}=.", name=name)
-        raise AttributeError(f"A transition has no {name}. It has {', '.join(self._fields + EXTRAS)}.", name=name)
+    def _replace(self, **changes: Array) -> "Transition":
+        """A copy with these attributes changed."""
+        return replace(self, **changes)
 
-    def _replace(self, **changes: Any) -> "Transition":  # type: ignore[misc]
-        return Transition(**(self._asdict() | vars(self) | changes))
+    if not TYPE_CHECKING:
 
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], tuple[str, ...]]:
-        names = (*self._fields, *vars(self))
-        return [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in names], names
-
-    @classmethod
-    def tree_unflatten(cls, names: tuple[str, ...], values: Any) -> "Transition":
-        return cls(**dict(zip(names, values, strict=True)))
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(f"A transition has no {name}. It has {', '.join(f.name for f in fields(self))}.")
 
 
-def is_batch(transition: Transition) -> bool:
-    return jnp.ndim(transition.state) == 1
+def is_batch(t: Transition) -> bool:
+    """Whether these are the transitions of a whole sweep, along a first axis."""
+    return np.ndim(t.state) == 1
+
+
+def with_blank_extras(t: Transition) -> Transition:
+    """The transition with zeros for the extras that it lacks. Users' functions are always traced with all of them."""
+    missing = {name: kind for name, kind in EXTRAS.items() if getattr(t, name) is None}
+    zeros = {name: np.zeros(np.shape(t.state), jax.dtypes.canonicalize_dtype(kind)) for name, kind in missing.items()}
+    return replace(t, **zeros)  # type: ignore[arg-type]
 
 
 def example_transition(n_actions: int) -> Transition:
-    index, number = np.int32(0), np.float64(0)
+    """A transition to trace with, whose values mean nothing."""
+    index, number = np.int32(0), np.zeros((), jax.dtypes.canonicalize_dtype(float))
     key = jax.ShapeDtypeStruct((), jax.random.key_dtype("threefry2x32"))
-    return Transition(index, index, number, index, number, np.ones(n_actions, bool), key)  # type: ignore[arg-type]
+    t = Transition(index, index, number, index, number, np.ones(n_actions, bool), key)  # type: ignore[arg-type]
+    return with_blank_extras(t)
 
 
-def with_blank_extras(transition: Transition, names: tuple[str, ...]) -> Transition:
-    """An example to trace with: the named extras have the right types, and mean nothing."""
-    whole, real = transition.action, transition.reward
-    blanks = {"next_action": whole, "step": real, "visits": real, "ended": whole == 0}
-    return transition._replace(**{name: blanks[name] for name in names})
-
-
-def with_only(transition: Transition, extras: tuple[str, ...]) -> Transition:
-    return Transition(*transition, **{name: getattr(transition, name) for name in extras})
-
-
-def extras_read(function: Callable[[Transition], Any], example: Transition) -> tuple[str, ...]:
-    """Which of `EXTRAS` the function reads."""
-
-    def trace(extras: tuple[str, ...]) -> tuple[str, ...]:
-        jax.eval_shape(lambda t: function(with_blank_extras(t, extras)), example)
-        return extras
-
-    return with_enough_extras(trace)
-
-
-def with_enough_extras(attempt: Callable[[tuple[str, ...]], T], extras: tuple[str, ...] = ()) -> T:
-    """`attempt(extras)`, tried again with one more for as long as it lacks one."""
-    try:
-        return attempt(extras)
-    except MissingExtra as missing:
-        if missing.name in extras:  # of another transition, which the function built itself
-            raise
-        more = tuple(name for name in EXTRAS if name in (*extras, missing.name))
-    return with_enough_extras(attempt, more)
+def extras_among(read: Transition) -> Extras:
+    """The names of the extras that are true in an answer of `jaxprs.arguments_read`."""
+    return tuple(name for name in EXTRAS if getattr(read, name))

@@ -14,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
+from jaxtyping import PyTree
 
 from .indexing import take
-from .interpreting import as_usual, evaluate, trace
+from .jaxprs import as_usual, evaluate, trace
 
 MOST_PLACES = 8  # that one write may have and still be followed; each is compared with those before it
 COMBINE: dict[str, Callable[[Array, Array], Array]] = {
@@ -44,10 +45,10 @@ Writes = tuple[Write, ...]
 
 
 @dataclass(frozen=True)
-class Table:
+class Written:
     """An array that came from leaf number `leaf` of the learner by these `writes` alone."""
 
-    value: Any
+    value: Array
     leaf: int
     writes: Writes = ()
 
@@ -56,19 +57,21 @@ class Table:
 class Uniform:
     """An array with the same `scalar` everywhere, as `jnp.where` makes of a single condition."""
 
-    value: Any
-    scalar: Any
+    value: Array
+    scalar: Array
 
 
-def update_with_writes(update: Callable[..., Any], learner: Any, *arguments: Any) -> tuple[Any, Iterator[Writes]]:
+def update_with_writes(
+    update: Callable[..., PyTree], learner: PyTree, *arguments: PyTree
+) -> tuple[PyTree, Iterator[Writes]]:
     """`update(learner, *arguments)`, and the writes to each leaf of the learner in turn."""
     program, shape = trace(update, learner, *arguments)
     before = jax.tree.leaves(learner)
-    tables = [Table(value, leaf) for leaf, value in enumerate(before)]
+    tables = [Written(value, leaf) for leaf, value in enumerate(before)]
     results = evaluate(program, [*tables, *jax.tree.leaves(arguments)], apply)
     writes = (
         result.writes
-        if isinstance(result, Table) and result.leaf == leaf
+        if isinstance(result, Written) and result.leaf == leaf
         else (Write((), difference(plain(result), old)),)
         for leaf, (old, result) in enumerate(zip(before, results, strict=True))
     )
@@ -82,15 +85,15 @@ def difference(new: Array, old: Array) -> Array:
 
 
 def plain(value: Any) -> Any:
-    return value.value if isinstance(value, Table | Uniform) else value
+    return value.value if isinstance(value, Written | Uniform) else value
 
 
 def apply(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
     name, params = equation.primitive.name, equation.params
-    has_table = any(isinstance(value, Table) for value in inputs)
+    has_table = any(isinstance(value, Written) for value in inputs)
     if name == "jit" and has_table:
         return evaluate(params["jaxpr"], inputs, apply)
-    if has_table and isinstance(inputs[0], Table) and writes_few_places(equation):
+    if has_table and isinstance(inputs[0], Written) and writes_few_places(equation):
         return [written(equation, inputs[0], *map(plain, inputs[1:]))]
     results = as_usual(equation, list(map(plain, inputs)))
     if name not in ("broadcast_in_dim", "select_n", "cond"):
@@ -111,7 +114,7 @@ def apply(equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
 
 def chosen(result: Array, which: Array, cases: list[Any]) -> Any:
     """A choice among versions of one table has the writes of all, each counted only if its version is chosen."""
-    if not all(isinstance(case, Table) and case.leaf == cases[0].leaf for case in cases):
+    if not all(isinstance(case, Written) and case.leaf == cases[0].leaf for case in cases):
         return result
     common = common_start([case.writes for case in cases])
     writes = [
@@ -119,7 +122,7 @@ def chosen(result: Array, which: Array, cases: list[Any]) -> Any:
         for number, case in enumerate(cases)
         for write in case.writes[common:]
     ]
-    return Table(result, cases[0].leaf, (*cases[0].writes[:common], *writes))
+    return Written(result, cases[0].leaf, (*cases[0].writes[:common], *writes))
 
 
 def common_start(histories: Sequence[Sequence[Any]]) -> int:
@@ -144,13 +147,13 @@ def writes_few_places(equation: JaxprEqn) -> bool:
     )
 
 
-def written(equation: JaxprEqn, table: Table, indices: Array, updates: Array) -> Table:
+def written(equation: JaxprEqn, table: Written, indices: Array, updates: Array) -> Written:
     for which in np.ndindex(indices.shape[:-1]):
         table = written_once(equation, table, indices[which], updates[which] if which else updates)
     return table
 
 
-def written_once(equation: JaxprEqn, table: Table, index: Array, update: Array) -> Table:
+def written_once(equation: JaxprEqn, table: Written, index: Array, update: Array) -> Written:
     mode, place = equation.params["mode"], tuple(index)
     if mode != lax.GatherScatterMode.PROMISE_IN_BOUNDS:
         place = tuple(jnp.clip(i, 0, length - 1) for i, length in zip(place, table.value.shape, strict=False))
@@ -163,4 +166,4 @@ def written_once(equation: JaxprEqn, table: Table, index: Array, update: Array) 
     dims = equation.params["dimension_numbers"]._replace(update_window_dims=tuple(range(old.ndim)))
     value = lax.scatter(table.value, index, new, dims, unique_indices=True, mode=mode)
     kind = Write if equation.primitive.name in ("scatter-add", "scatter-sub") else Assignment
-    return Table(value, table.leaf, (*table.writes, kind(place, change)))
+    return Written(value, table.leaf, (*table.writes, kind(place, change)))

@@ -9,12 +9,11 @@ import jax
 from ..common.cgroups import usable_cores
 from ..common.jax_settings import cpu_backend
 from ..common.messages import warn
-from .compiled import CompiledEngine
 from .compiler.graph import Unsupported
+from .cpu import CpuEngine
 from .cuda import CudaEngine
 from .engine import Engine
 from .library import library_fault
-from .prebuilt import PrebuiltEngine, is_prebuilt
 from .scan import ScanEngine
 from .self_check import FaultyKernel, require_agreement
 from .task import Task
@@ -41,10 +40,10 @@ def choose_engine(task: Task, name: str) -> Engine:
     except Unsupported as error:
         if name == "fused":
             raise ValueError(
-                f'The fused engine cannot run {task.rule.name}, because {error}. Or use engine="auto".'
+                f'The fused engine cannot run {task.name}, because {error}. Or use engine="auto".'
             ) from error
         engine = ScanEngine(task, devices)
-        trouble = f"Running {task.rule.name} on the slower scan engine, because {error}."
+        trouble = f"Running {task.name} on the slower scan engine, because {error}."
     if trouble:
         warn_once(trouble)
     return engine
@@ -66,7 +65,7 @@ def fused_engine(task: Task, devices: Devices, cpus: Devices, *, may_leave_gpu: 
         raise Unsupported(f"it needs a CPU device, or an NVIDIA GPU and {EXTRAS}")
     elif devices[0].platform != "cpu":
         trouble = f"The fused engine is running on the CPU. For an NVIDIA GPU, install {EXTRAS}."
-    return PrebuiltEngine(task, cpus) if is_prebuilt(task) else CompiledEngine(task, cpus), trouble
+    return CpuEngine(task, cpus), trouble
 
 
 def checked_cuda_engine(task: Task, devices: Devices, cpus: Devices) -> Engine:

@@ -3,41 +3,43 @@
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
 from numpy.typing import NDArray
 
+from ..core.step import Carry
 from .programs import BY_RUN, SHARED, program_for
-from .task import Carry, Task
+from .task import Task
 
 
 class Part(NamedTuple):
     """One thread's share of a wave, on the devices."""
 
-    state: Any
-    runs: Any
-    trail: Any = None  # the state at each stop of the last `advance_through`, along a second axis
+    state: PyTree
+    runs: Array | NDArray[np.uint32]
+    trail: PyTree = None  # the state at each stop of the last `advance_through`, along a second axis
 
 
 Wave = list[Part]
 
 
 def through(
-    options: tuple[Callable[..., Any], Hashable],
-    held: tuple[Any, Any],
+    options: tuple[Callable[..., PyTree], Hashable],
+    held: tuple[PyTree, PyTree],
     runs: Array,
-    constants: Any,
+    constants: PyTree,
     clocks: Array,
     rates: Array,
-) -> tuple[Any, Any]:
+) -> tuple[PyTree, PyTree]:
     """Call a kernel for each clock that counts any steps, and keep each state in the trail."""
     kernel, own_options = options
 
-    def leg(number: Array, held: tuple[Any, Any]) -> tuple[Any, Any]:
+    def leg(number: Array, held: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
         state = kernel(own_options, held[0], runs, constants, clocks[number], rates)
         return state, jax.tree.map(
             lambda old, new: lax.dynamic_update_index_in_dim(old, new, number, 1), held[1], state
@@ -49,12 +51,11 @@ def through(
 class Engine:
     """A subclass gives `kernel(options, state, runs, constants, clock, rates) -> state`, and what goes into it.
 
-    The clock is (seed, first step, count, the first step's age in the average, its row in `rates`).
+    The clock is (seed, first step, count, the first step's row in `rates`).
     """
 
     name: str
-    kernel: Callable[..., Any]
-    constants: Any
+    kernel: Callable[..., PyTree]
     threads = 1
     runs_together = 1  # each device takes a multiple of this many
     bytes_per_run: int
@@ -68,17 +69,15 @@ class Engine:
         """What the kernel is compiled for, in a call that starts at this step."""
         raise NotImplementedError
 
-    def constants_at(self, step: int) -> Any:
-        return self.constants
+    def constants_at(self, step: int) -> PyTree:
+        """The arrays on the devices that all runs read, in such a call."""
+        raise NotImplementedError
 
-    def age(self, step: int) -> int:
-        return 0
-
-    def pack(self, carry: Carry) -> Any:
+    def pack(self, carry: Carry) -> PyTree:
         """The kernel's state, in arrays of its own that it may overwrite."""
         raise NotImplementedError
 
-    def unpack(self, state: Any) -> Carry:
+    def unpack(self, state: PyTree) -> Carry:
         """The carry, with None for any part that the kernel leaves alone."""
         raise NotImplementedError
 
@@ -86,7 +85,7 @@ class Engine:
         """From (step, column)."""
         return rates
 
-    def place(self, arrays: Any, spec: PartitionSpec = SHARED) -> Any:
+    def place(self, arrays: PyTree, spec: PartitionSpec = SHARED) -> PyTree:
         return jax.device_put(arrays, NamedSharding(self.mesh, spec))
 
     def load(self, carry: Carry, runs: NDArray[np.uint32], size: int, most_stops: int = 0) -> Wave:
@@ -100,7 +99,9 @@ class Engine:
         share = len(wave[0].runs)
         for number, part in enumerate(wave):
 
-            def copy_back(new: Any, held: Any, first: int = number * share) -> None:
+            def copy_back(
+                new: NDArray[np.generic] | None, held: NDArray[np.generic], first: int = number * share
+            ) -> None:
                 if new is not None:
                     rows = held[first : first + share]
                     rows[...] = new[: len(rows)]
@@ -108,19 +109,19 @@ class Engine:
             unpacked = self.unpack(jax.tree.map(np.asarray, part.state))
             jax.tree.map(copy_back, unpacked, carry, is_leaf=lambda node: node is None)
 
-    def advance(self, wave: Wave, first: int, count: int, *, rates: Any, rate_row: int) -> Wave:
-        clock = np.array([self.task.seed, first, count, self.age(first), rate_row], np.uint64)
+    def advance(self, wave: Wave, first: int, count: int, *, rates: Array, rate_row: int) -> Wave:
+        clock = np.array([self.task.seed, first, count, rate_row], np.uint64)
         shared = self.constants_at(first), clock, rates
         program = program_for(type(self).kernel, self.options(first), self.mesh, wave[0].state, wave[0].runs, *shared)
         return on_threads(lambda part: part._replace(state=program(part.state, part.runs, *shared)), wave)
 
-    def advance_through(self, wave: Wave, first: int, stops: NDArray[np.int64], *, rates: Any, rate_row: int) -> Wave:
+    def advance_through(self, wave: Wave, first: int, stops: NDArray[np.int64], *, rates: Array, rate_row: int) -> Wave:
         """Advance to each of these steps in one call, which costs far less than a call for each. `trail` reads them."""
         counts = np.diff(stops, prepend=first)
-        clocks = np.zeros((jax.tree.leaves(wave[0].trail)[0].shape[1], 5), np.uint64)
-        clocks[: len(stops)] = np.array([self.task.seed, first, 0, self.age(first), rate_row], np.uint64)
+        clocks = np.zeros((jax.tree.leaves(wave[0].trail)[0].shape[1], 4), np.uint64)
+        clocks[: len(stops)] = np.array([self.task.seed, first, 0, rate_row], np.uint64)
         elapsed = stops - counts - first
-        moves = [elapsed, counts, elapsed, elapsed * self.task.stepsizes.scheduled]
+        moves = [elapsed, counts, elapsed * self.task.stepsizes.scheduled]
         clocks[: len(stops), 1:] += np.array(moves, np.uint64).T
         shared, options = (self.constants_at(first), clocks, rates), (type(self).kernel, self.options(first))
         program = program_for(through, options, self.mesh, (wave[0].state, wave[0].trail), wave[0].runs, *shared)
@@ -134,11 +135,11 @@ class Engine:
     def trail(self, wave: Wave, carry: Carry, stops: int) -> Carry:
         """The carry at each of the first stops, along a new first axis. `carry` is what the wave was loaded from."""
 
-        def by_stop(*parts: Array) -> NDArray[Any]:
+        def by_stop(*parts: Array) -> NDArray[np.generic]:
             joined = np.concatenate([np.asarray(part)[:, :stops].swapaxes(0, 1) for part in parts], axis=1)
             return joined.reshape(stops * joined.shape[1], *joined.shape[2:])
 
-        def like_held(new: NDArray[Any] | None, held: NDArray[Any] | None) -> NDArray[Any] | None:
+        def like_held(new: NDArray[np.generic] | None, held: NDArray[np.generic] | None) -> NDArray[np.generic] | None:
             if new is None or held is None:
                 return None if held is None else np.broadcast_to(held, (stops, *held.shape))
             return new.reshape(stops, len(new) // stops, *new.shape[1:])[:, : len(held)].astype(held.dtype, copy=False)

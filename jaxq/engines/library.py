@@ -4,18 +4,19 @@ import ctypes
 import importlib.util
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import jax
 from jax import Array
+from jax.typing import ArrayLike
 
-TARGETS = {"jaxq_learn": "cpu", "jaxq_learn_with_plug": "cpu", "jaxq_count": "cpu", "jaxq_launch": "CUDA"}
+LIBRARY = "_jaxq_native"
+TARGETS = {"jaxq_advance": "cpu", "jaxq_launch": "CUDA"}
 
 
 @cache
 def library_fault() -> str | None:
     """Load it and register its handlers with XLA. If that fails, this says why, and what to do."""
-    spec = importlib.util.find_spec("_jaxq_native")
+    spec = importlib.util.find_spec(LIBRARY)
     if spec is None or spec.origin is None:
         return (
             "jaxq's native library was not built: the C++ compiler was missing or failed. Install GCC or Clang, "
@@ -31,7 +32,17 @@ def library_fault() -> str | None:
     return None
 
 
-def call_in_place(target: str, arguments: Sequence[Any], state: Sequence[Array], **attributes: Any) -> Sequence[Array]:
+@cache
+def wheel_plug(name: str) -> int:
+    """The address of one of the plugs that it holds: "q_learning" or "count_rows"."""
+    function = getattr(ctypes.CDLL(importlib.util.find_spec(LIBRARY).origin), f"jaxq_{name}")  # type: ignore[union-attr]
+    function.restype = ctypes.c_void_p
+    return function()
+
+
+def call_in_place(
+    target: str, arguments: Sequence[ArrayLike], state: Sequence[Array], **attributes: int
+) -> Sequence[Array]:
     """Call one of its handlers, which is given `arguments` and then `state`, and overwrites `state`."""
     results = [jax.ShapeDtypeStruct(part.shape, part.dtype) for part in state]
     aliases = {len(arguments) + i: i for i in range(len(state))}

@@ -2,31 +2,40 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
-from typing import Any
 
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.tree_util import PyTreeDef
+from jaxtyping import PyTree
+
+from ..core.jaxprs import shapes_of
 
 BY_RUN, SHARED = PartitionSpec("run"), PartitionSpec()
 KEPT = 16  # at about 3 MB each
 
 
-def program_for(kernel: Callable[..., Any], options: Hashable, mesh: Mesh, *arguments: Any) -> Callable[..., Any]:
+def program_for(
+    kernel: Callable[..., PyTree], options: Hashable, mesh: Mesh, *arguments: PyTree
+) -> Callable[..., PyTree]:
     """`kernel(options, state, runs, *shared) -> state`, compiled for arguments like these. It updates in place.
 
     `state` and `runs` are divided among the devices of `mesh` along their first axis.
     """
     leaves, structure = jax.tree.flatten(arguments)
-    return compiled(kernel, options, mesh, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+    return compiled(kernel, options, mesh, structure, tuple(shapes_of(leaves)))
 
 
 @lru_cache(maxsize=KEPT)
 def compiled(
-    kernel: Callable[..., Any], options: Hashable, mesh: Mesh, structure: Any, shapes: tuple[Any, ...]
-) -> Callable[..., Any]:
-    arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
+    kernel: Callable[..., PyTree],
+    options: Hashable,
+    mesh: Mesh,
+    structure: PyTreeDef,
+    shapes: tuple[jax.ShapeDtypeStruct, ...],
+) -> Callable[..., PyTree]:
+    arguments = jax.tree.unflatten(structure, shapes)
     specs = BY_RUN, BY_RUN, *[SHARED] * (len(arguments) - 2)
-    call: Callable[..., Any] = partial(kernel, options)
+    call: Callable[..., PyTree] = partial(kernel, options)
     if mesh.size > 1:
         call = jax.shard_map(call, mesh=mesh, in_specs=specs, out_specs=BY_RUN, check_vma=False)
     shardings = tuple(NamedSharding(mesh, spec) for spec in specs)
@@ -35,7 +44,7 @@ def compiled(
     with jax.disable_jit(False):
         program = jitted.lower(*arguments).compile()
 
-    def run(*given: Any) -> Any:
+    def run(*given: PyTree) -> PyTree:
         with jax.enable_x64(True), jax.disable_jit(False):  # these settings belong to a thread
             return jax.block_until_ready(program(*given))
 

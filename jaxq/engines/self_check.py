@@ -6,10 +6,11 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.step import Carry
 from .compiler.graph import Unsupported
 from .engine import Engine
 from .scan import ScanEngine
-from .task import Carry, Task
+from .task import Task
 
 STEPS = 37  # not a whole number of the random stream's blocks
 TOLERANCE = 1e-5  # a rule may compute in float32
@@ -23,7 +24,7 @@ class FaultyKernel(Unsupported):
 
 def require_agreement(engine: Engine, reference_devices: Sequence[jax.Device]) -> None:
     task = engine.task
-    starts = sorted({0, *(int(recorder.first_step) for recorder in task.recorders.values())})
+    starts = task.turns
     key = tuple(engine.devices), *((engine.options(start), steps_from(task, start)) for start in starts)
     if key in passed:
         return
@@ -48,7 +49,7 @@ def steps_from(task: Task, start: int) -> int:
 
 def first_carry(task: Task, runs: NDArray[np.uint32]) -> Carry:
     carry = jax.tree.map(lambda one: np.broadcast_to(one, (len(runs), *one.shape)).copy(), task.start)
-    return carry._replace(position=task.source.first_positions(task.seed, runs).copy())
+    return carry._replace(position=task.step.sampler.rows.first_positions(task.seed, runs).copy())
 
 
 def shake(carry: Carry) -> None:

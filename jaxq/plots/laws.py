@@ -10,8 +10,8 @@ import xarray as xr
 
 from .. import theory
 from ..common.messages import warn
-from ..simulation.applicability import theory_arguments
-from ..simulation.study import Study
+from ..simulation.study.limit import theory_arguments
+from ..simulation.study.study import Study
 
 
 def limit_sd(study: Study, variant: Mapping[str, float], entry: int) -> float:
@@ -28,13 +28,13 @@ def predicted_biases(
     study: Study, variants: Iterable[Mapping[str, float]], alphas: Sequence[float]
 ) -> list[dict[str, xr.DataArray]]:
     """For each variant, αB as "linear" and `theory.predict_bias` as "predicted", as far as the rule has them."""
-    limit, found, reasons = study.rule.traits.limit, [], []
+    found, reasons = [], []
     for variant in variants:
         biases: dict[str, xr.DataArray] = {}
         try:
             given = theory_arguments(study, variant)
-            if limit and limit.predicted_bias:
-                predict = partial(limit.predicted_bias, given["mdp"], study.behaviour)
+            if study.rule.constructor == "q_learning":
+                predict = partial(theory.predict_bias, given["mdp"], behaviour=given["behaviour"])
                 biases |= predicted_where_known(predict, alphas)
             biases = {"linear": xr.DataArray(alphas, dims="alpha") * theory.bias_coefficient(**given)} | biases
         except ValueError as reason:

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..common.messages import counted, some, warn
-from ..inference import pairing
-from ..inference.pairing import Named, Results
-from ..inference.scores import (
+from ..inference.comparison import pairing
+from ..inference.comparison.pairing import Named, Results
+from ..inference.comparison.scores import (
     Series,
     constants_of,
     episode_series,
@@ -27,7 +27,7 @@ from ..inference.scores import (
     study_with_runs,
     target_of,
 )
-from ..inference.variants import Where, column_name, variants
+from ..inference.comparison.variants import Where, column_name, variants
 from ..simulation.result import Result
 from . import laws
 from .selection import one_column, recorded, stacked, warn_of_divergence
@@ -239,7 +239,9 @@ def chosen_entry(result: Result, values: xr.DataArray, where: Where) -> tuple[xr
         if where[dim] not in labels:
             raise ValueError(f"This result has no {dim} {where[dim]!r}. Choose from {some(labels, 10)}.")
     variant, values = next(variants(values.isel(stepsize=0)))
-    entry = np.ravel_multi_index([labels.get_loc(where[dim]) for dim, labels in study.coords.items()], study.shape)
+    entry = np.ravel_multi_index(
+        [labels.get_loc(where[dim]) for dim, labels in study.coords.items()], study.learner.shape
+    )
     return values.sel(where), {"sd": laws.limit_sd(study, variant.values, int(entry))} | variant.columns
 
 

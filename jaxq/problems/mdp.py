@@ -14,6 +14,8 @@ from . import checks
 from .arrays import array_outcomes
 from .outcomes import Outcomes, canonical, noise_by_outcome
 
+TABLE = ("state", "action")
+
 
 @dataclass(frozen=True, eq=False)
 class MDP:

@@ -1,40 +1,40 @@
 """The return and the length of each of the first episodes."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from ..core.indexing import add_at
+from ..core.packing import RuleState
 from ..core.recorder import Change, Recorder
-from ..core.rule import estimate_of
 
 
 class Episodes(NamedTuple):
     """Each array has one entry too many, which takes all later episodes."""
 
-    episodes_ended: Any  # it stops at the number that are recorded
-    episode_rewards: Any
-    episode_steps: Any
+    episodes_ended: Array  # it stops at the number that are recorded
+    episode_rewards: Array
+    episode_steps: Array
 
 
 @dataclass(frozen=True)
 class EpisodeSums(Recorder):
     count: int = field(metadata={"static": True})
 
+    dims = ("episode",)
     memory = "episodes"
     elementwise = True
     extras = ("ended",)
     is_history = True
 
-    def dims(self, estimate_dims: tuple[str, ...]) -> tuple[str, ...]:
-        return ("episode",)
-
-    def init(self, learner: Any) -> Episodes:
-        zeros = np.zeros(self.count + 1, estimate_of(learner).dtype)
-        return Episodes(np.zeros((), np.int32), zeros, zeros)
+    def init(self, learner: RuleState) -> Episodes:
+        zeros = np.zeros(self.count + 1, self.estimate(learner).dtype)
+        return Episodes(np.zeros((), np.int32), zeros, zeros)  # type: ignore[arg-type]
 
     def update(self, memory: Episodes, change: Change) -> Episodes:
         ended, rewards, steps = memory
@@ -44,7 +44,7 @@ class EpisodeSums(Recorder):
             add_at(steps, ended, 1),
         )
 
-    def of_ended(self, memory: Episodes, sums: Any) -> Any:
+    def of_ended(self, memory: Episodes, sums: Array) -> Array:
         """A return of NaN marks an episode that a diverged learner could not play."""
         arrays = sums.__array_namespace__()
         has_ended = arrays.arange(self.count + 1) < memory.episodes_ended[..., None]
@@ -58,7 +58,7 @@ class EpisodeReturn(EpisodeSums):
 
     name = "episode_return"
 
-    def read(self, memory: Episodes, learner: Any, steps: Any) -> Any:
+    def read(self, memory: Episodes, learner: RuleState, steps: ArrayLike) -> Array:
         return self.of_ended(memory, memory.episode_rewards)
 
 
@@ -67,9 +67,5 @@ class EpisodeReturn(EpisodeSums):
 class EpisodeLength(EpisodeSums):
     name = "episode_length"
 
-    def read(self, memory: Episodes, learner: Any, steps: Any) -> Any:
+    def read(self, memory: Episodes, learner: RuleState, steps: ArrayLike) -> Array:
         return self.of_ended(memory, memory.episode_steps)
-
-
-def episode_recorders(count: int | None) -> tuple[Recorder, ...]:
-    return () if count is None else (EpisodeReturn(count), EpisodeLength(count))

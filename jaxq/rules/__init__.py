@@ -1,16 +1,15 @@
 """The built-in update rules. `jaxq.Rule` makes one of your own."""
 
-from .double_estimator import double_q
-from .linear_features import linear
-from .linear_prediction import linear_td, tdc
-from .matrix_gain import zap_q
-from .momentum import speedy_q
-from .on_policy import sarsa
-from .recentring import variance_reduced_q
-from .smooth_maxima import expected_sarsa, soft_q
-from .sweeping import synchronous
-from .temporal_difference import td0, td_lambda
-from .watkins import q_learning
+from .double_q import double_q
+from .linear_q import linear
+from .linear_td import linear_td, tdc
+from .q_learning import q_learning
+from .sarsa import sarsa
+from .soft_q import expected_sarsa, soft_q
+from .speedy_q import speedy_q
+from .td import td0, td_lambda
+from .variance_reduced_q import variance_reduced_q
+from .zap_q import zap_q
 
 __all__ = [
     "double_q",
@@ -21,7 +20,6 @@ __all__ = [
     "sarsa",
     "soft_q",
     "speedy_q",
-    "synchronous",
     "td0",
     "td_lambda",
     "tdc",

@@ -1,56 +1,28 @@
-"""Going on from a result: more steps, more runs, other records, or its transitions."""
+"""Going on from a result: more steps, more runs, other records, its transitions, or its limit."""
 
-from collections.abc import Mapping
+import inspect
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ..common.jax_settings import standard_promotion
-from ..common.memory import require_memory
-from ..core.exploration import as_behaviour
-from ..core.walk import Walk
-from ..engines.walks import drawn_noise, drawn_outcomes
+from ..common.numbers import whole
 from ..problems.log import Log
-from ..recorders.averages import TailAverage, TailSum
-from .arguments import checked_rule, error_target, make_study, most_steps, run_numbers, whole
-from .execute import Place, execute
-from .exploring import require_probabilities
-from .first_iterates import require_starts
-from .limit import UnknownLimit
-from .precision import as_asked, usable_precision
-from .restoring import require_code, restored
+from ..recorders.iterates import TailAverage, TailSum
+from ..sources.source import UnknownLimit
+from .records.work import Arrays, Misfit, Work
 from .result import Result, contents_of, study_of
-from .run_numbers import MAX_RUN, next_run, with_more
-from .study import SUP_ERROR, Study
-from .targets import same_target
-from .work import Arrays, Misfit, Work
-
-BYTES_PER_LOG_ROW = 100
-ARGUMENTS = (
-    "stepsizes",
-    "steps",
-    "runs",
-    "seed",
-    "burn_in",
-    "q0",
-    "behaviour",
-    "sampling",
-    "rule",
-    "params",
-    "at",
-    "record",
-    "test_function",
-    "target",
-    "reduce",
-    "dtype",
-    "episodes",
-    "time_limit",
-    "diverged_above",
-    "large_stepsizes",
-)
+from .running.execute import Place, execute
+from .running.precision import as_asked, usable_precision
+from .simulate import simulate
+from .stored.results import unsealed
+from .study.arguments import error_target, make_study, with_code, with_target
+from .study.learner import require_starts
+from .study.limit import limit_of
+from .study.recording import SUP_ERROR
+from .study.runs import MAX_RUN
+from .study.study import Study, checked_burn_in, require_room
 
 
 def extend(
@@ -61,7 +33,7 @@ def extend(
     burn_in: int | None = None,
     progress: bool | None = None,
     checkpoint: Place = None,
-    **functions: Any,
+    **functions: object,
 ) -> Result:
     """Carry a result on to `steps` steps and `runs` runs in all. It gives what one call of that size would give.
 
@@ -77,15 +49,14 @@ def extend(
     (5000, 2500, 3)
     """
     contents = contents_of(result, "extend")
-    old, engine = restored(contents.study, functions), "scan" if result.engine == "scan" else "auto"
+    old, engine = with_code(contents.study, functions), "scan" if result.engine == "scan" else "auto"
     if steps is None and runs is None:
         raise ValueError("Say how far to extend: steps=, runs= or both, each as the new total.")
     study = usable_precision(as_asked(with_burn_in(grown(old, steps, runs), burn_in)), engine)
-    study = with_checked_target(study, contents.study)
-    if study.explorer:  # a schedule may leave its range in the new steps
-        require_probabilities(study.explorer, study)
+    if "limit" not in contents.study.found:
+        study = with_checked_target(study)
     try:
-        in_order = contents.study.by_unit == study.by_unit  # the second release mixed the rows of units
+        in_order = contents.study.source.draws == study.source.draws  # the second release mixed the rows of units
         work = reusable_work(old, study, contents.work) if in_order else None
     except Misfit as error:
         raise ValueError(f"This result cannot go on: {error}. Pass the rule that made it, or rerun it.") from error
@@ -94,39 +65,28 @@ def extend(
 
 def grown(study: Study, steps: int | None, runs: int | None) -> Study:
     if steps is not None:
-        steps = whole(steps, "steps, the new total,", least=study.steps, most=most_steps(study.problem))
-        study = replace(study, steps=steps)
+        steps = whole(steps, "steps, the new total,", least=study.steps, most=study.source.most_steps)
+        study = replace(study, steps=steps, explorer=study.explorer and study.explorer.over(steps))
     if runs is not None:
-        held = len(study.runs)
-        most = held if isinstance(study.problem, Log) else held + MAX_RUN + 1 - next_run(study.runs)
-        runs = whole(runs, "runs, the new total,", least=held, most=most)
-        study = replace(study, runs=with_more(study.runs, runs - held))
-        if study.q0_by_run:
-            require_starts(study.q0_by_run.runs, study.runs)
+        if not study.source.is_random:
+            whole(runs, "runs, the new total,", least=len(study.runs), most=len(study.runs))
+        study = replace(study, runs=study.runs.grown(runs))
+        if starts := study.learner.q0_by_run:
+            require_starts(starts.runs, study.runs)
     return study
 
 
 def with_burn_in(study: Study, given: int | None) -> Study:
-    if given is None and "burn_in" in study.defaulted:
-        return replace(study, burn_in=study.steps // 2)
-    if given is None:
+    if given is None and "burn_in" not in study.defaulted:
         require_room(study.burn_in, study.steps)
         return study
-    defaulted = tuple(name for name in study.defaulted if name != "burn_in")
-    return replace(study, burn_in=whole(given, "burn_in", least=0, most=study.steps - 1), defaulted=defaulted)
+    defaulted = tuple(name for name in study.defaulted if name != "burn_in" or given is None)
+    return replace(study, burn_in=checked_burn_in(given, study.steps), defaulted=defaulted)
 
 
-def require_room(burn_in: int, steps: int) -> None:
-    if burn_in >= steps:
-        raise ValueError(
-            f"This result was given burn_in={burn_in}, which leaves none of {steps:,} steps to average. Give more "
-            f"steps, or a shorter burn-in, such as burn_in={steps // 2}."
-        )
-
-
-def with_checked_target(study: Study, stored: Study) -> Study:
+def with_checked_target(study: Study) -> Study:
     """Files before version 3 hold no checked limit, and their default target may have been a stand-in."""
-    if study.target is None or "target" not in study.defaulted or "limit" in stored.found:
+    if study.recording.target is None or not study.recording.is_limit:
         return study
     try:
         target = error_target(study, None)
@@ -134,31 +94,35 @@ def with_checked_target(study: Study, stored: Study) -> Study:
         raise UnknownLimit(
             f"This result's {SUP_ERROR} was measured from a stand-in. Use jaxq.rerun with steps= and target=. {error}"
         ) from error
-    return study if same_target(study, study.target, target) else replace(study, target=target)
+    return study if study.learner.is_same_target(study.recording.target, target) else with_target(study, target)
 
 
 def reusable_work(old: Study, new: Study, arrays: Arrays) -> Work | None:
     """The work of `old`, if one call of `new` would pass through the same state."""
-    moved = new.burn_in != old.burn_in
-    begun = TailAverage.name in new.record and new.burn_in < old.steps
-    if new.target is not old.target or new.dtype != old.dtype or (moved and (begun or TailSum.name in new.record)):
+    moved, longer, names = new.burn_in != old.burn_in, new.steps > old.steps, new.recording.names
+    begun = TailAverage.name in names and new.burn_in < old.steps
+    if new.recording.target is not old.recording.target or new.dtype != old.dtype:
         return None
-    if new.reduce and (moved or new.steps > old.steps):  # it keeps no runs
+    if moved and (begun or TailSum.name in names):
         return None
-    work = Work.from_arrays(old, arrays)
+    if new.reduce and (moved or longer):  # it keeps no runs
+        return None
+    if not all(np.array_equal(a.own_steps, b.own_steps) for a, b in zip(old.recorders, new.recorders, strict=True)):  # type: ignore[arg-type]
+        return None
+    work = unsealed(old, arrays)
     if moved:
         work.move_burn_in(old, new)
     return work
 
 
-def with_code(result: Result, **functions: Any) -> Result:
+def with_own_code(result: Result, **functions: object) -> Result:
     """A loaded result with the user's own functions again, if they are the ones that made it."""
-    contents = contents_of(result, "with_code")
-    return Result(*contents._replace(study=restored(contents.study, functions)))
+    contents = contents_of(result, "with_own_code")
+    return Result(*contents._replace(study=with_code(contents.study, functions)))
 
 
 def rerun(
-    result: Result, *, engine: str = "auto", progress: bool | None = None, checkpoint: Place = None, **changes: Any
+    result: Result, *, engine: str = "auto", progress: bool | None = None, checkpoint: Place = None, **changes: object
 ) -> Result:
     """Run a result's study again on the same transitions, with some arguments of `simulate` changed.
 
@@ -172,59 +136,9 @@ def rerun(
     array([ 10, 100])
     """
     old = as_asked(study_of(result, "rerun"))
-    if unknown := set(changes) - set(ARGUMENTS):
+    if unknown := set(changes) - set(list(inspect.signature(simulate).parameters)[1:]):
         raise TypeError(f"rerun cannot change {min(unknown)}. It takes the arguments of simulate, but for the problem.")
-    study = make_study(old.problem, old.gamma, **changed_arguments(old, changes))
-    require_code(study)
-    return execute(study, engine, progress=progress, checkpoint=checkpoint)
-
-
-def changed_arguments(study: Study, changes: dict[str, Any]) -> dict[str, Any]:
-    """The `changes`, and the arguments that would make the study again as far as they still apply."""
-    kept = {name: getattr(study, name) for name in ARGUMENTS}
-    kept["behaviour"] = study.explorer or study.behaviour
-    kept["record"] = [*study.record, {own.name: (own.labels, own.function) for own in study.state_functions}]
-
-    steps = whole(changes.get("steps", study.steps), "steps", least=1, most=most_steps(study.problem))
-    kept["at"] = [step for step in study.at if step <= steps]
-    if "burn_in" in study.defaulted:
-        kept["burn_in"] = None
-    elif "burn_in" not in changes:
-        require_room(study.burn_in, steps)
-
-    rule = checked_rule(changes.get("rule", study.rule), study.problem)
-    same_shape = (rule.dims, rule.shape(study.problem.shape)) == (study.rule.dims, study.shape)
-    if starts := study.q0_by_run:
-        if "q0" not in changes:  # or the table of a single run would be taken for every run's
-            require_starts(starts.runs, run_numbers(changes.get("runs", study.runs)))
-        kept["q0"] = xr.DataArray(starts.tables, {"run": starts.runs} | study.coords)
-    elif not same_shape:
-        kept["q0"] = study.q0.flat[0] if np.ptp(study.q0) == 0 else xr.DataArray(study.q0, study.coords)
-    # A parameter that was left at its default takes the new rule's.
-    explorer = as_behaviour(changes.get("behaviour", study.explorer))
-    taken = {*(rule.params or ()), *((explorer and explorer.params) or ())}
-    kept["params"] = {name: value for name, value in study.given_params.items() if name in taken}
-    if isinstance(changes.get("params"), Mapping):
-        changes["params"] = kept["params"] | dict(changes["params"])
-    if "target" in study.defaulted or "target" in changes or changes.get("test_function", SUP_ERROR) != SUP_ERROR:
-        kept["target"] = None
-    elif study.target is not None:
-        kept["target"] = given_target(study, study.target, same_shape=same_shape)
-    return kept | changes
-
-
-def given_target(study: Study, tables: NDArray[np.float64], *, same_shape: bool) -> xr.DataArray | float:
-    """The target as it was given: without the swept parameters that it does not depend on."""
-    if not same_shape:
-        if len(values := np.unique(tables[..., study.learned])) == 1:
-            return float(values[0])
-        raise ValueError(
-            "This result was given a target that does not fit the new rule's estimate. Give another target=, or "
-            "target=None for the new rule's limit."
-        )
-    target = xr.DataArray(tables, {name: list(values) for name, values in study.swept.items()} | study.coords)
-    alike = [name for name in study.swept if target.equals(target.isel({name: 0}, drop=True).broadcast_like(target))]
-    return target.isel(dict.fromkeys(alike, 0), drop=True)
+    return execute(make_study(old.arguments(changes)), engine, progress=progress, checkpoint=checkpoint)
 
 
 @standard_promotion()
@@ -237,30 +151,27 @@ def trajectory(result: Result, run: int | None = None) -> Log:
     True
     """
     study = study_of(result, "trajectory")
-    mdp, walk = study.problem, study.source
-    number = int(study.runs[0]) if run is None else whole(run, "run", least=0, most=MAX_RUN)
-    if isinstance(mdp, Log):
-        raise ValueError("This result is a replay. Its transitions are result.log.")
-    if study.acts_step_by_step:
-        raise ValueError(
-            "With a behaviour that explores or a time limit, transitions are not drawn apart from the learner. To keep "
-            "them, scan over jaxq.step, with the same behaviour and time_limit in jaxq.sampler."
-        )
-    if not isinstance(walk, Walk):
-        raise ValueError("Synchronous sampling follows no trajectory. Simulate without it to get one.")
-    require_memory(BYTES_PER_LOG_ROW * study.steps, f"A log of {study.steps:,} rows", "Simulate fewer steps.")
-    drawn = np.concatenate(list(drawn_outcomes(walk, study.seed, run=number, steps=study.steps)))
-    state, action = np.divmod(mdp.pair[drawn], mdp.n_actions)
-    noise = drawn_noise(study.seed, run=number, steps=study.steps) if mdp.reward_sd.any() else 0
-    return Log(
-        state=state,
-        action=action,
-        reward=mdp.reward[drawn] + mdp.reward_sd[drawn] * noise,
-        next_state=mdp.successor[drawn],
-        terminated=mdp.terminated[drawn],
-        truncated=np.zeros(len(drawn), bool),
-        states=mdp.states,
-        actions=mdp.actions,
-        available=mdp.available,
-        name=f"{mdp.name}, run {number}",
-    )
+    number = int(study.runs.listed[0]) if run is None else whole(run, "run", least=0, most=MAX_RUN)
+    return study.source.trajectory(study.seed, number, study.steps)
+
+
+def limit(result: Result, **functions: object) -> xr.DataArray:
+    """What the result's rule converges to as its stepsize falls, in this study. Errors and plots measure from it.
+
+    It allows for the study's behaviour, time limit, sampling, stepsizes by visits and q0. It lies along the swept
+    parameters and the estimate's dimensions, after "run" and "stepsize" if it depends on those. Where it is not known,
+    a ValueError gives the reason. Once found, it stays with the result, and `save` stores it.
+
+    Args:
+        result: From `simulate`.
+        functions: Your own code again, as for `extend`, for a result that was saved before its limit was found.
+
+    >>> import jaxq
+    >>> mdp = jaxq.MDP.from_arrays([[[1], [1]]], [[1, 3]], gamma=0.9)
+    >>> jaxq.limit(jaxq.simulate(mdp, 0.1, 10)).values.round(6)
+    array([[28., 30.]])
+    """
+    study = study_of(result, "limit")
+    if "limit" not in study.found:
+        study.found["limit"] = limit_of(with_code(study, functions) if functions else study)
+    return study.found["limit"].copy()

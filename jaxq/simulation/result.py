@@ -12,18 +12,16 @@ import xarray as xr
 from ..common.memory import require_memory
 from ..common.messages import counted, some
 from ..common.writing import write_csv
-from ..core.rule import TABLE
+from ..core.recorder import labels_of
 from ..engines.engine import Engine
 from ..problems.log import Log
 from ..problems.mdp import MDP
 from ..recorders import NAMED
-from . import storage
-from .readings import records
-from .run_numbers import as_array
-from .study import Study, available_pairs
-from .totals import STATISTICS, statistics
-from .visits import pair_visits
-from .work import Arrays, Work
+from .records.readings import records
+from .records.totals import STATISTICS, statistics
+from .records.work import Arrays, Work
+from .stored import results as storage
+from .study.study import Study
 
 REMEDIES = {name: f'record=["{name}"]' for name in NAMED} | {"test_sum": 'test_function="sup_error"'}
 REMEDIES |= {f"{name}_at": f"{remedy} and at=[steps]" for name, remedy in REMEDIES.items()}
@@ -42,9 +40,10 @@ class Result:
         test_sum: The sum of the test function over the same iterates, along (run, stepsize).
         last_at, tail_average_at, partial_sum_at, tail_sum_at, test_sum_at: The same at each step k of `at`, along one
             more dimension, "step". The tail average at k is the mean of q[k // 2] … q[k − 1].
+        batch_means: The means of q[burn_in] … q[steps − 1] in 40 consecutive batches, along the dimension "batch".
         episode_return, episode_length: Of each of the first `episodes`, along (run, stepsize, episode). The return is
             not discounted. An episode that has not ended holds NaN.
-        <name>, <name>_at: Each function of your own in `record`.
+        <name>, <name>_at: Each function or recorder of your own in `record`.
         diverged: Which (run, stepsize) ran away, at each value of any swept parameters. Their tables hold NaN.
             Their episodes, and what was recorded at earlier steps, stay.
         data: All of these as one Dataset.
@@ -80,12 +79,12 @@ class Result:
     def __repr__(self) -> str:
         study = self._study
         lines = [
-            f"{study.rule.name} on {study.problem.name}: {counted(len(study.runs), 'run')} of "
+            f"{study.rule.name} on {study.source.name}: {counted(len(study.runs), 'run')} of "
             f"{counted(self.steps, 'step')} (burn-in {self.burn_in:,}), seed {self.seed}, {self.engine} engine",
             f"  stepsizes: {some(study.stepsizes.labels, 10)}",
-            *([f"  behaviour: {described_behaviour(study)}"] if study.explorer else []),
-            *([f"  time limit: {counted(study.time_limit, 'step')}"] if study.time_limit else []),
-            *(f"  {name}: {some(np.atleast_1d(values), 10)}" for name, values in study.params.items()),
+            *([f"  behaviour: {study.explorer.summary()}"] if study.explorer else []),
+            *(f"  {line}" for line in study.source.summary()),
+            *(f"  {name}: {some(np.atleast_1d(values), 10)}" for name, values in study.params.values.items()),
             f"  recorded: {', '.join(str(name) for name in self.data if name != 'diverged')}"
             + (", as a mean and a standard deviation over runs" if study.reduce else ""),
         ]
@@ -96,16 +95,16 @@ class Result:
     @property
     def mdp(self) -> MDP | None:
         """The problem that was simulated."""
-        return self._study.problem if isinstance(self._study.problem, MDP) else None
+        return self._study.source.mdp
 
     @property
     def log(self) -> Log | None:
         """The log that was replayed."""
-        return self._study.problem if isinstance(self._study.problem, Log) else None
+        return self._study.source.log
 
     @property
     def gamma(self) -> float:
-        return self._study.gamma
+        return self._study.source.gamma
 
     @property
     def seed(self) -> int:
@@ -125,28 +124,30 @@ class Result:
 
         With a behaviour that explores, a time limit or `record="visits"`, it has the dimensions of `last`.
         """
-        study, problem = self._study, self._study.problem
+        study, source = self._study, self._study.source
         if "visits" in self.data:
             return self.data["visits"]
-        if study.acts_step_by_step:
+        if source.sampler.first_walker is not None:  # then each learner has counted its own
             if study.reduce:
                 raise ValueError('A reduced result keeps no runs to count. Add "visits" to record=.')
             lead = {dim: self.data.indexes[dim] for dim in self.diverged.dims}
-            counts = self._work["visits"].reshape(*self.diverged.shape, -1, *problem.shape).sum(-3).astype(np.int64)
-            coords: dict[Any, Any] = lead | {"state": problem.states, "action": problem.actions}
-            return xr.DataArray(counts, coords, tuple(coords), "visits")
-        count = len(study.runs) * study.available.size
-        require_memory(24 * count, f"Counting the visits of {len(study.runs):,} runs", "Rerun some of them.")
-        coords = {"run": as_array(study.runs).astype(np.int64), "state": problem.states, "action": problem.actions}
-        return xr.DataArray(pair_visits(study), coords, tuple(coords), "visits")
+            counts = self._work["visits"].reshape(*self.diverged.shape, -1, *source.live.shape).sum(-3)
+        else:
+            size = len(study.runs) * source.live.size
+            require_memory(24 * size, f"Counting the visits of {len(study.runs):,} runs", "Rerun some of them.")
+            lead = {"run": study.runs.labels}
+            counts = np.reshape(
+                list(source.visits(study.seed, study.runs.numbers, study.steps)), (-1, *source.live.shape)
+            )
+        coords: dict[Any, Any] = lead | source.labels
+        return xr.DataArray(counts.astype(np.int64), coords, tuple(coords), "visits")
 
     @property
     def unseen(self) -> xr.DataArray:
         """The available pairs of non-terminal states that a run never visited, as a mask like `visits`."""
         study = self._study
-        live = available_pairs(study.problem) & (True if self.mdp is None else ~self.mdp.terminal[:, None])
-        out_of_reach = study.rule.dims == TABLE and ~study.learned  # recorded visits hold NaN there
-        return (((self.visits == 0) | out_of_reach) & live).rename("unseen")
+        out_of_reach = study.rule.dims == self.visits.dims[-2:] and ~study.learned  # recorded visits hold NaN there
+        return (((self.visits == 0) | out_of_reach) & study.source.live).rename("unseen")
 
     def to_dataframe(self, at: bool = False, *, episodes: bool = False) -> pd.DataFrame:
         """A tidy table: a column for each dimension and each record.
@@ -176,6 +177,30 @@ class Result:
 
 DIMENSIONS = ("run", "statistic", "stepsize", "step", "episode", "state", "action", "feature")
 RESERVED_NAMES = {*dir(Result), "data", "engine", "device", "diverged", *REMEDIES, *DIMENSIONS, *storage.LAYOUT_NAMES}
+# A plot or a comparison takes each swept parameter as a keyword too.
+PLOT_KEYWORDS = (
+    "against",
+    "centred",
+    "episodes",
+    "metric",
+    "moving_average",
+    "of",
+    "runs",
+    "target",
+    "truth",
+    "versus",
+)
+
+
+def require_free_names(study: Study) -> None:
+    """Refuse a record or a swept parameter of the user's whose name a result already uses."""
+    if clashing := RESERVED_NAMES & {recorder.name for recorder in study.recording.own}:
+        raise ValueError(
+            f"A record cannot be called {min(clashing)!r}, which a result already uses. Give it another name."
+        )
+    recorded = ({recorder.name, *labels_of(recorder, ())} for recorder in study.recorders)
+    if clashing := RESERVED_NAMES.union(PLOT_KEYWORDS, *recorded) & set(study.swept):
+        raise ValueError(f"A swept parameter cannot be called {min(clashing)}, which results or plots use. Rename it.")
 
 
 def contents_of(result: Result, call: str) -> storage.Contents:
@@ -199,18 +224,10 @@ def diverged_columns(result: Result) -> list[str]:
     return found
 
 
-def described_behaviour(study: Study) -> str:
-    assert study.explorer is not None
-    defaults = [
-        f"{name} = {value:g}" for name, value in (study.explorer.params or {}).items() if name not in study.given_params
-    ]
-    return ", ".join([study.explorer.name, *defaults])
-
-
 def make_result(study: Study, work: Work, engine: Engine) -> Result:
     shown = statistics(work.totals) if study.reduce else records(study, work.held, study.steps)
     lead = "statistic" if study.reduce else "run"
-    coords: dict[str, Any] = {lead: list(STATISTICS) if study.reduce else as_array(study.runs).astype(np.int64)}
+    coords: dict[str, Any] = {lead: list(STATISTICS) if study.reduce else study.runs.labels}
     coords |= {"stepsize": study.stepsizes.labels} | {name: list(values) for name, values in study.swept.items()}
     leading, sizes = tuple(coords), [len(labels) for labels in coords.values()]
     coords |= study.coords
@@ -218,9 +235,9 @@ def make_result(study: Study, work: Work, engine: Engine) -> Result:
         coords["step"] = at
     dims: dict[str, tuple[str, ...]] = {"diverged": leading}
     for recorder in study.recorders:
-        own = recorder.dims(study.rule.dims)
+        own = labels_of(recorder, study.rule.dims)
         dims |= {recorder.name: (*leading, *own), f"{recorder.name}_at": (*leading, "step", *own)}
-        labels = {"state": study.problem.states, "action": study.problem.actions, "episode": range(study.episodes or 0)}
+        labels = {**study.source.labels, "episode": range(study.episodes or 0)}
         coords |= {dim: labels[dim] for dim in own if dim in labels}
     data = xr.Dataset(
         {name: (dims[name], values.reshape(*sizes, *values.shape[2:])) for name, values in shown.items()}, coords

@@ -6,9 +6,9 @@ from typing import Any
 from ..core.rule import Rule
 from ..problems.log import Log, unweighted
 from ..problems.mdp import MDP
-from .arguments import make_study
-from .execute import Place, execute
 from .result import Result
+from .running.execute import Place, execute
+from .study.arguments import make_study
 
 
 def simulate(
@@ -57,8 +57,9 @@ def simulate(
         progress: Whether to show a bar. By default, in terminals and notebooks once a second has passed.
         rule: One of `jaxq.rules`, or your own `jaxq.Rule`. Tabular Q-learning by default.
         at: Steps at which to record as well.
-        record: Any of "last", "tail_average", "partial_sum", "tail_sum" and "visits", and {name: function} for JAX
-            functions of the rule's state. Give {name: (dims, function)} to label the axes of what one returns.
+        record: Any of "last", "tail_average", "partial_sum", "tail_sum", "visits" and "batch_means", your own
+            `jaxq.Recorder`, and {name: function} for JAX functions of the rule's state. Give {name: (dims, function)}
+            to label the axes of what one returns.
         test_function: A φ to sum over the iterates: "sup_error" for ‖q − target‖∞, or a JAX function from the
             estimate to a number.
         target: What "sup_error" measures from. By default, what the rule converges to, as `jaxq.limit` finds it.
@@ -88,30 +89,7 @@ def simulate(
             f"simulate takes an MDP, not {type(mdp).__name__}. Get one from MDP.from_arrays, read_mdp or jaxq.envs. "
             "For a log, use replay."
         )
-    study = make_study(
-        mdp,
-        mdp.gamma,
-        stepsizes=stepsizes,
-        steps=steps,
-        runs=runs,
-        seed=seed,
-        burn_in=burn_in,
-        q0=q0,
-        behaviour=behaviour,
-        sampling=sampling,
-        rule=rule,
-        params=params,
-        at=at,
-        record=record,
-        test_function=test_function,
-        target=target,
-        reduce=reduce,
-        dtype=dtype,
-        episodes=episodes,
-        time_limit=time_limit,
-        diverged_above=diverged_above,
-        large_stepsizes=large_stepsizes,
-    )
+    study = make_study(locals() | {"problem": mdp})
     return execute(study, engine, progress=progress, checkpoint=checkpoint)
 
 
@@ -151,21 +129,5 @@ def replay(
     if not isinstance(log, Log):
         raise TypeError(f"replay takes a Log, not {type(log).__name__}. Get one from jaxq.read_log.")
     log = unweighted(log)
-    study = make_study(
-        log,
-        gamma,
-        steps=len(log) if steps is None else steps,
-        stepsizes=stepsizes,
-        seed=seed,
-        burn_in=burn_in,
-        q0=q0,
-        rule=rule,
-        params=params,
-        at=at,
-        record=record,
-        test_function=test_function,
-        target=target,
-        diverged_above=diverged_above,
-        large_stepsizes=large_stepsizes,
-    )
+    study = make_study(locals() | {"problem": log, "steps": len(log) if steps is None else steps})
     return execute(study, engine, progress=progress, checkpoint=checkpoint)

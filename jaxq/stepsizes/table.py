@@ -1,7 +1,7 @@
 """The stepsizes of one study, as the arrays that the engines read."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,11 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..common.digests import digest
 from ..common.jax_settings import in_float64, on_the_host
-from ..core.tracing import Traced
+from ..common.numbers import is_list
+from ..core.part import Arguments, Code, Part, Stored
+from ..core.traced import Traced
 from .laws import PowerLaw
 
 LONGEST_BLOCK, BLOCK_ENTRIES = 2**16, 2**20
+PROBES = 256
 
 Stepsize = float | Callable[[Any], Any]
 
@@ -25,7 +29,7 @@ class Fault(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stepsizes:
+class Stepsizes(Part):
     items: tuple[Stepsize, ...]
     labels: pd.Index
 
@@ -85,6 +89,34 @@ class Stepsizes:
         allow = " Pass large_stepsizes=True to allow more." if limit < largest[row, column] < np.inf else ""
         return Fault(first + int(row), message + allow)
 
+    def sampled(self, steps: int) -> NDArray[np.float32]:
+        """Their values at steps spread both evenly and by powers, in float32 so that the last bits do not count."""
+        evenly = np.arange(PROBES + 1) * (max(steps, 1) - 1) // PROBES
+        powers = [step for shift in range(54) for step in (1 << shift, 3 << shift) if step < steps]
+        return self.at(np.append(evenly, powers).astype(np.int64)).astype(np.float32)
+
+    def arguments(self, changes: Arguments) -> Arguments:
+        return {"stepsizes": self}
+
+    def identity(self, steps: int) -> dict[str, str]:
+        return {"stepsizes": digest(self.labels, self.constants, self.visit_law, self.sampled(steps))}
+
+    def code(self, steps: int) -> dict[str, Code]:
+        """A schedule need only agree on the steps that were taken."""
+        outline = self.visit_law.tolist(), np.nan_to_num(self.constants).tolist()
+        own = [item for item in self.items if callable(item) and is_own(item)]
+        return {"stepsizes": Code(outline, own, lambda: self.sampled(steps), by_samples=True)}
+
+    def stored(self) -> Stored:
+        items = [asdict(x) if isinstance(x, PowerLaw) else None if callable(x) else x for x in self.items]
+        return Stored({"labels": self.labels.tolist(), "stepsizes": items})
+
+    @staticmethod
+    def restored(stored: Stored) -> "Stepsizes":
+        items = stored.settings["stepsizes"]
+        laws = (PowerLaw(**item) if isinstance(item, dict) else item or stored.stand_ins["stepsizes"] for item in items)
+        return Stepsizes(tuple(laws), label_index(stored.settings["labels"]))
+
 
 def is_own(item: Stepsize) -> bool:
     """Whether this is code, such as an Optax schedule, which a file cannot hold."""
@@ -111,8 +143,7 @@ def as_stepsizes(given: Any) -> Stepsizes:
     if isinstance(given, Stepsizes):
         return given
     named = isinstance(given, Mapping)
-    listed = isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
-    items = tuple(map(as_stepsize, given.values() if named else given if listed else [given]))
+    items = tuple(map(as_stepsize, given.values() if named else given if is_list(given) else [given]))
     if not items:
         raise ValueError("stepsizes is empty. Give at least one, such as [0.1, 0.2].")
     labels = [str(key) for key in given] if named else [label_of(item, place) for place, item in enumerate(items)]

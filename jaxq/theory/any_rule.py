@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..common.jax_settings import in_float64
-from ..core.rule import TABLE, Rule
+from ..core.rule import Rule
+from ..problems.mdp import TABLE
 from .cases import Floats
 from .chain import Chain
 from .diagnostics import NO_NOISE, require_dense

@@ -95,17 +95,17 @@ class Cases:
         state, action = np.divmod(chain.pairs[self.pair].astype(np.int32), np.int32(mdp.n_actions))
         next_state = mdp.successor[chain.outcomes[outcome]].astype(np.int32)
         extras = {"next_action": next_action.astype(np.int32), "ended": chain.terminated[outcome]}
-        transition = Transition(
-            state=state,
-            action=action,
-            reward=chain.reward[outcome] + chain.reward_sd[outcome] * special.roots_hermitenorm(self.nodes)[0][node],
-            next_state=next_state,
-            discount=chain.discount[outcome],
-            next_available=mdp.available[next_state],
-            key=None,
+        fields: dict[str, Any] = {
+            "state": state,
+            "action": action,
+            "reward": chain.reward[outcome] + chain.reward_sd[outcome] * special.roots_hermitenorm(self.nodes)[0][node],
+            "next_state": next_state,
+            "discount": chain.discount[outcome],
+            "next_available": mdp.available[next_state],
+            "key": None,
             **{name: extras[name] for name in self.extras},
-        )
-        return Case(transition, None if self.draw is None else self.draw.values[draw])
+        }
+        return Case(Transition(**fields), None if self.draw is None else self.draw.values[draw])
 
     @cached_property
     def chunks(self) -> list[tuple[Case, Floats, NDArray[np.intp]]]:

@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from ..core.rule import TABLE, Rule, with_defaults
-from ..core.suitability import require_rule
-from ..problems.mdp import MDP
+from ..core.rule import Rule, require_rule, with_defaults
+from ..problems.mdp import MDP, TABLE
 from .any_rule import RuleLinearisation
 from .chain import Chain
 from .diagnostics import MAX_ENTRIES, require_dense
@@ -28,7 +27,7 @@ def has_closed_form(rule: Rule | None, features: ArrayLike | None, params: Param
     if features is not None:
         raise ValueError("features= means linear Q-learning, and a rule holds its own features. Give one of the two.")
     with_defaults(rule, params)
-    return rule.traits.limit is not None and rule.traits.limit.closed_form
+    return rule.constructor in ("q_learning", "linear")
 
 
 def chain_for(mdp: MDP, behaviour: ArrayLike | None, rule: Rule) -> Chain:

@@ -4,6 +4,7 @@ A rule's whole state is one vector here, with the estimate first.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,12 +15,11 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 from jax.flatten_util import ravel_pytree
 
-from ..core.interpreting import as_usual, evaluate
-from ..core.packing import on_packed
-from ..core.rule import Rule, require_in_range, update_for, with_defaults
-from ..core.tracer_errors import explained_tracer_errors
-from ..core.tracing import Traced
-from ..core.transition import Transition, example_transition, extras_read, with_blank_extras
+from ..core.jaxprs import as_usual, evaluate
+from ..core.params import require_in_range
+from ..core.rule import PlainUpdate, Rule, extras_read, with_defaults
+from ..core.traced import Traced
+from ..core.transition import Transition, example_transition, with_blank_extras
 from .cases import Case
 from .draws import draw_kind
 
@@ -29,13 +29,13 @@ def parameter_values(rule: Rule, given: Mapping[str, Any] | None) -> tuple[np.fl
     for name, value in params.items():
         if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or np.isnan(value):
             raise ValueError(f"{name} is {value!r}. Theory takes one number for each parameter: call it for each.")
-    require_in_range(rule, params)
-    return tuple(map(np.float64, params.values()))
+    require_in_range(rule.ranges, params, rule.name)
+    return tuple(np.array(list(params.values()), np.float64))
 
 
 def flat_update(rule: Rule, learner: Any, params: tuple[Any, ...], n_actions: int) -> tuple[Traced, tuple[str, ...]]:
     """The rule's update as a function of one vector, and the extras of a transition that it reads."""
-    update, (vector, unravel) = on_packed(update_for(rule, batch=False)), ravel_pytree(learner)
+    update, (vector, unravel) = PlainUpdate.of(rule), ravel_pytree(learner)
     example, number = example_transition(n_actions), np.float64(0)
 
     def on_vector(state: Array, t: Transition, alpha: Any, *params: Array) -> Array:
@@ -44,12 +44,7 @@ def flat_update(rule: Rule, learner: Any, params: tuple[Any, ...], n_actions: in
             raise ValueError(f"update of {rule.name} must return the new state, with the same structure and shapes.")
         return ravel_pytree(after)[0]
 
-    if isinstance(update, Traced):  # as in a result, which keeps the values that its rule read
-        extras = tuple(vars(update.examples[1]))
-    else:
-        with explained_tracer_errors():
-            extras = extras_read(lambda t: on_vector(vector, t, number, *params), example)
-    return Traced(on_vector, vector, with_blank_extras(example, extras), number, *params), extras
+    return Traced(on_vector, vector, example, number, *params), extras_read(rule, learner, example)
 
 
 def updated(update: Traced, state: Array, case: Case, alpha: Any, params: Any) -> Array:
@@ -73,7 +68,7 @@ def updated(update: Traced, state: Array, case: Case, alpha: Any, params: Any) -
             return lax.switch(inputs[0], branches, inputs[1:])
         return as_usual(equation, inputs)
 
-    t = case.transition._replace(key=jax.random.key(0, impl="threefry2x32"))
+    t = with_blank_extras(replace(case.transition, key=jax.random.key(0, impl="threefry2x32")))
     return evaluate(update.traced[0], jax.tree.leaves((state, t, alpha, params)), apply)[0]
 
 

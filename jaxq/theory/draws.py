@@ -13,8 +13,8 @@ import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from numpy.typing import NDArray
 
-from ..core.interpreting import as_usual, evaluate
-from ..core.tracing import Traced
+from ..core.jaxprs import as_usual, evaluate
+from ..core.traced import Traced
 
 MOST_VALUES = 1024
 COMPARISONS = ("lt", "le", "gt", "ge")

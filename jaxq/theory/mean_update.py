@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from ..common.digests import digest
 from ..common.jax_settings import in_float64
-from ..core.rule import TABLE, Rule, estimate_of
-from ..core.suitability import require_features_fit, require_own_behaviour
+from ..core.rule import Rule, first_learner, require_own_behaviour
 from ..problems import checks
 from ..problems.behaviour import by_label
+from ..problems.mdp import TABLE
 from . import direction
 from .cases import Cases, Floats
 from .chain import Chain
@@ -38,16 +38,13 @@ class MeanUpdate:
 
     @in_float64()
     def __init__(self, chain: Chain, rule: Rule, params: Mapping[str, Any] | None, q0: ArrayLike) -> None:
-        if rule.traits.sweeps is not None:
-            raise ValueError(f"{rule.name} draws its own sweeps, and theory is for a rule that follows one trajectory.")
         checks.squarable(chain.reward, chain.reward_sd)
         mdp = chain.mdp
         self.chain, self.rule, self.params = chain, rule, direction.parameter_values(rule, params)
         self.q0 = first_estimate(q0, rule, chain)
         require_own_behaviour(rule, chain.table, ~mdp.terminal)
-        learner = rule.start(self.q0, mdp.available)
-        if np.shape(estimate_of(learner)) != self.q0.shape:
-            raise ValueError(f"init of {rule.name} must return the estimate, or a tuple that starts with it.")
+        self.mask = mdp.available if rule.dims == TABLE else None
+        learner = first_learner(rule, self.q0, self.mask)
         start, self.unravel = ravel_pytree(learner)
         self.start = np.asarray(start)
         self.update, extras = direction.flat_update(rule, learner, self.params, mdp.n_actions)
@@ -166,7 +163,8 @@ class MeanUpdate:
         """
         generator, scale, move = np.random.default_rng(0), self.scale(self.start), np.zeros(len(self.start))
         while True:
-            learner = self.rule.start(self.q0 + scale * generator.random(self.q0.shape), self.chain.mdp.available)
+            with in_float64():
+                learner = first_learner(self.rule, self.q0 + scale * generator.random(self.q0.shape), self.mask)
             state = np.asarray(ravel_pytree(learner)[0]) + move
             directions = self.checked_directions(state)
             yield state, directions
@@ -201,10 +199,10 @@ class MeanUpdate:
 def first_estimate(q0: ArrayLike, rule: Rule, chain: Chain) -> Floats:
     """With 0 for unavailable actions."""
     mdp = chain.mdp
-    require_features_fit(rule, mdp.shape)
+    shape = rule.shape(dict(zip(TABLE, mdp.shape, strict=True)))
     if isinstance(q0, xr.DataArray) and rule.features is None:
         q0 = by_label(q0, dict(zip(rule.dims, (mdp.states, mdp.actions), strict=False)), "q0")
-    shape, given = rule.shape(mdp.shape), checks.numbers(q0, "q0")
+    given = checks.numbers(q0, "q0")
     if given.shape in ((), shape):
         estimate = np.where(mdp.available if rule.dims == TABLE else True, np.broadcast_to(given, shape), 0)
         if np.isfinite(estimate).all():

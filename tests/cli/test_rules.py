@@ -41,7 +41,6 @@ def own_file(tmp_path, monkeypatch):
     [
         ("--rule double_q", {"rule": jaxq.rules.double_q()}),
         ("--rule td0 --sampling synchronous", {"rule": jaxq.rules.td0(), "sampling": "synchronous"}),
-        ("--rule synchronous", {"sampling": "synchronous"}),
         ("--rule tdc=features.npz", {"rule": jaxq.rules.tdc(**ARRAYS)}),
         ("--rule own:rule --param gain=1,0.5", {"rule": RULE, "params": {"gain": [1, 0.5]}}),
     ],
@@ -58,7 +57,7 @@ def test_every_built_in_rule_has_its_name_on_the_command_line(command):
     np.savez("pairs.npz", features=np.ones((3, 2, 1)))
     files = {"linear": "=pairs.npz", "linear_td": "=features.npz", "tdc": "=features.npz"}
     found = [built_in(name + files.get(name, ""), LINE) for name in jaxq.rules.__all__]
-    assert [rule.traits.constructor for rule in found] == jaxq.rules.__all__
+    assert [rule.constructor for rule in found] == jaxq.rules.__all__
 
 
 @pytest.mark.slow
@@ -133,7 +132,3 @@ def test_values_of_states_are_plotted(command, refusal):
 )
 def test_a_mistake_gets_one_line(refusal, words, message):
     assert message in refusal(f"{SIMULATE} {words}")
-
-
-def test_a_log_cannot_be_swept_synchronously(refusal):
-    assert "another --rule" in refusal("replay log.csv --gamma 0.9 --rule synchronous")

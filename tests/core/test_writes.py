@@ -37,7 +37,7 @@ MDP = jaxq.MDP.from_arrays(
 @pytest.mark.parametrize("name", UPDATES)
 def test_averages_are_right_wherever_a_rule_writes_and_whatever_it_promises(name, engine):
     update, entries = UPDATES[name]
-    rule = jaxq.Rule(lambda q0: q0, update, local=True)
+    rule = jaxq.Rule(lambda q0: q0, update)
     if (name, engine) == ("applied", "fused"):
         pytest.skip("the compiler does not take .apply")
     result = jaxq.simulate(MDP, [0.1, 0.3], 40, 2, rule=rule, record=EVERYTHING, at=range(41), engine=engine)

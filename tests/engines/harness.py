@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 import jaxq
+from jaxq.core.rule import PlainUpdate
 from jaxq.engines.choice import choose_engine
 from jaxq.engines.plugs import plugs_for
 from jaxq.engines.scan import ScanEngine
@@ -21,7 +22,7 @@ RUNS = 5  # four that are interleaved, and one left over
 @cache
 def q_learning_task(columns, mdp):
     result = jaxq.simulate(mdp, np.linspace(0.1, 0.5, columns).tolist(), 100, burn_in=0, engine="scan")
-    return study_of(result, "").task()
+    return study_of(result, "").task
 
 
 def in_columns(state, columns=3):
@@ -31,10 +32,19 @@ def in_columns(state, columns=3):
 def task_for(update, state, steps=1, averaged=False, mdp=MDP):
     """Each leaf of `state` has a first axis of columns."""
     task = q_learning_task(len(jax.tree.leaves(state)[0]), mdp)
-    recorders = task.recorders if averaged else {}
-    memories = {name: recorder.init(state) for name, recorder in recorders.items()}
-    start = task.start._replace(learner=state, memories=memories)
-    return replace(task, rule=jaxq.Rule(lambda q0: q0, update), recorders=recorders, start=start, steps=steps)
+    first, rule = jax.tree.map(lambda leaf: leaf[0], state), jaxq.Rule(lambda q0: q0, update)
+    recorders = task.step.recorders if averaged else {}
+    step = replace(task.step, update=PlainUpdate.of(rule), recorders=recorders, recording=tuple(recorders))
+    return starting_from(
+        replace(task, step=step, first=step.init(first), steps=steps, is_q_learning=False), learner=state
+    )
+
+
+def starting_from(task, **by_column):
+    """A study's columns all start alike, and these do not."""
+    changed = replace(task)
+    vars(changed)["start"] = task.start._replace(**by_column)
+    return changed
 
 
 def plug_of(task):

@@ -9,10 +9,11 @@ import shutil
 import subprocess
 from functools import partial
 
+import numpy as np
 import pytest
 
 import jaxq
-from jaxq.engines import compiled, cpu_build, engine, prebuilt
+from jaxq.engines import cpu, cpu_build, engine, q_learning_plug
 from jaxq.engines.builds import HEADERS
 from jaxq.stepsizes import by_visits, polynomial
 from tests.engines.emulation import HERE, run_program
@@ -24,10 +25,10 @@ NAMED = os.environ.get("ARM_CXX")
 COMPILERS = [NAMED] if NAMED else ["aarch64-linux-gnu-g++", "aarch64-conda-linux-gnu-g++"]
 KERNEL_FLAGS = [  # as in CMakeLists.txt
     *("-std=c++17", "-O3", "-fPIC", "-ffp-contract=off", "-w"),
-    *("-DJAXQ_ADVANCE=advance_baseline", "-DJAXQ_FILL_BITS=fill_bits_baseline"),
+    *("-DJAXQ_KERNEL=kernel_baseline", "-DJAXQ_FILL_BITS=fill_bits_baseline"),
 ]
 PLUG_FLAGS = [flag for flag in cpu_build.FLAGS if flag not in cpu_build.PROCESSOR] + ["-fno-tree-ter"]
-BUILT_IN_OPTIONS = "actions", "pairs", "averaging", "by_visits", "tracks_error"
+BUILT_IN = 2**40  # in place of the address of the wheel's plug
 
 
 class EmulatedArm:
@@ -59,20 +60,12 @@ class EmulatedArm:
             self.link(name, *PLUG_FLAGS, f"{name}.cc")
         return name
 
-    def run(self, name, arguments, state, rates, *options):
+    def advance(self, target, arguments, state, *, restarts, walks, rows):
         self.calls += 1
-        numbers = [*rates.shape[1:], len(state), *map(int, options)]
+        rates, _, (address, _, draws_lone_runs) = map(np.asarray, arguments[4:7])
+        name = "built_in" if address == BUILT_IN else self.plug_program(int(address))
+        numbers = [*rates.shape[1:], len(state), *map(int, (restarts, walks, draws_lone_runs))]
         return run_program(self.folder / name, numbers, [*arguments, *state])[len(arguments) :]
-
-    def learn(self, target, arguments, state, *, restarts, replay, **options):
-        return self.run(
-            "built_in", arguments, state, arguments[-1], restarts, replay, *map(options.get, BUILT_IN_OPTIONS)
-        )
-
-    def learn_with_plug(self, target, arguments, state, *, restarts, walks, rows):
-        rates, _, address = arguments[4:7]
-        unused = [0] * len(BUILT_IN_OPTIONS)
-        return self.run(self.plug_program(int(address)), arguments, state, rates, restarts, not walks, *unused)
 
 
 @pytest.fixture(scope="module")
@@ -90,13 +83,12 @@ def fused_runs_on_arm(arm, monkeypatch):
     program_for, calls = engine.program_for, arm.calls
 
     def uncompiled(kernel, options, *arguments):
-        fused = kernel in (prebuilt.advance, compiled.advance)
-        return partial(kernel, options) if fused else program_for(kernel, options, *arguments)
+        return partial(kernel, options) if kernel is cpu.advance else program_for(kernel, options, *arguments)
 
     monkeypatch.setattr(engine, "program_for", uncompiled)
-    monkeypatch.setattr(prebuilt, "call_in_place", arm.learn)
-    monkeypatch.setattr(compiled, "call_in_place", arm.learn_with_plug)
-    monkeypatch.setattr(compiled, "plug_address", arm.plug_address)
+    monkeypatch.setattr(q_learning_plug, "wheel_plug", lambda name: BUILT_IN)
+    monkeypatch.setattr(cpu, "call_in_place", arm.advance)
+    monkeypatch.setattr(cpu, "plug_address", arm.plug_address)
     yield
     assert arm.calls > calls
 

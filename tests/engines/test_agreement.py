@@ -119,7 +119,7 @@ print(results[1].engine, sum("compiler" in str(w.message) for w in caught), int(
 
 @pytest.mark.gpu
 def test_auto_keeps_one_run_on_the_cpu_and_sends_many_to_the_gpu():
-    one, many = (study_of(jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs), "").task() for runs in (1, 20_000))
+    one, many = (study_of(jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs), "").task for runs in (1, 20_000))
     with jax.enable_x64(True):
         assert choose_engine(one, "auto").devices[0].platform == "cpu"
         assert isinstance(choose_engine(many, "auto"), CudaEngine)

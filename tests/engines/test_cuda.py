@@ -196,4 +196,4 @@ def test_the_kernel_agrees_with_scan_on_a_gpu(case):
     result = CASES[case]("fused")
     assert_close(result, CASES[case]("scan"))
     with jax.enable_x64(True):
-        assert isinstance(choose_engine(study_of(result, "").task(), "fused"), cuda.CudaEngine)
+        assert isinstance(choose_engine(study_of(result, "").task, "fused"), cuda.CudaEngine)

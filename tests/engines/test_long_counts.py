@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.simulation.execute import execute
+from jaxq.simulation.records.work import Work
 from jaxq.simulation.result import study_of
-from jaxq.simulation.work import Work
+from jaxq.simulation.running.execute import execute
 from tests.support import ENGINES, awkward_mdp, one_state
 
 

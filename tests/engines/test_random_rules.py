@@ -32,7 +32,7 @@ def one_case():
 @cache
 def exploring_case():
     result = jaxq.simulate(jaxq.envs.gridworld_4x4(), 0.1, 50, behaviour=jaxq.behaviours.epsilon_greedy(), burn_in=0)
-    task = study_of(result, "").task()
+    task = study_of(result, "").task
     return task, final_state(task, "scan")
 
 

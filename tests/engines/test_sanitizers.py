@@ -10,13 +10,13 @@ import pytest
 from jax import lax
 
 import jaxq
-from jaxq.core.exploration import Walker
-from jaxq.engines import compiled, plugs
+from jaxq.engines import cpu, plugs
 from jaxq.engines.compiler.scalars import Scalars
 from jaxq.engines.self_check import first_carry
 from jaxq.simulation.result import study_of
+from jaxq.sources.exploration import Walker
 from tests.engines.emulation import SANITIZERS, EmulatedGpu, build_program, run_program
-from tests.engines.harness import MDP, RUNS, assert_engines_agree, final_state, task_for
+from tests.engines.harness import MDP, RUNS, assert_engines_agree, final_state, starting_from, task_for
 from tests.engines.random_rules import MODES, random_rule
 
 WILD = np.array([[-(2**63), 2**63 - 1, -(2**31), 2**31], [-1, 6, -7, 4], [5, 3, 2**32 + 1, -5]])
@@ -50,8 +50,8 @@ def wild_rule():
 def on_the_cpu(task, folder):
     """The tables before and after, as the plug holds them."""
     with jax.enable_x64(True):
-        engine, (plug,) = compiled.CompiledEngine(task, jax.devices("cpu")[:1]), plugs.plugs_for(task).values()
-    program = build_program("cpu_loop.cc", engine.source_of(plug), folder, SANITIZERS)
+        engine, (plug,) = cpu.CpuEngine(task, jax.devices("cpu")[:1]), plugs.plugs_for(task).values()
+    program = build_program("cpu_loop.cc", cpu.source_of(plug, task), folder, SANITIZERS)
     runs, constants = np.arange(RUNS, dtype=np.uint32), engine.constants_at(0)
     _, *tables = engine.pack(first_carry(task, runs))
     arrays = runs, engine.pack_rates(np.full((1, task.columns), 0.1)), constants.settings, *constants.shared, *tables
@@ -70,9 +70,9 @@ def test_the_cpu_loop_is_clean(rule, tmp_path):
 def test_an_exploring_loop_is_clean_from_the_first_and_the_last_pair(tmp_path):
     explorer = jaxq.behaviours.epsilon_greedy(0.3)
     result = jaxq.simulate(MDP, [0.1, 0.2], 20, rule=jaxq.rules.sarsa(), behaviour=explorer, episodes=2, burn_in=0)
-    task = study_of(result, "").task()
+    task = study_of(result, "").task
     corners = Walker(state=np.array([0, 5]), action=np.array([0, 3]), age=np.array([-5, 2**40]))
-    before, after = on_the_cpu(replace(task, start=task.start._replace(walker=corners)), tmp_path)
+    before, after = on_the_cpu(starting_from(task, walker=corners), tmp_path)
     assert (after[0] - before[0]).sum() == 2 * 20 * RUNS  # the visits
 
 
@@ -91,7 +91,7 @@ def test_a_missing_clamp_is_caught(monkeypatch, tmp_path):
         return graph.new("convert", (wide,), wide.dtype, range=wide.range._replace(low=low, high=high))
 
     task = task_for(lambda q, t, alpha: q.at[t.state + 1, 0].add(1, mode="clip"), np.zeros((3, 6, 4)), steps=20)
-    task = replace(task, steps=len(task.source.outcomes.state))
+    task = replace(task, steps=task.step.sampler.rows.count)
     assert final_state(task).sum() > 0
     plugs.translated.cache_clear()
     monkeypatch.setattr(Scalars, "clamp", only_promise)

@@ -26,7 +26,7 @@ def drifting(q, t, alpha):
     return q.at[t.state, t.action].add(alpha * (target - q[t.state, t.action]))
 
 
-WRONG = jaxq.Rule(lambda q0: q0, drifting, local=True)
+WRONG = jaxq.Rule(lambda q0: q0, drifting)
 
 
 @pytest.mark.slow

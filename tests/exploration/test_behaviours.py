@@ -1,7 +1,5 @@
 """Behaviours against the textbook's loop, and against their own stated probabilities."""
 
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +14,7 @@ from jaxq.engines.choice import choose_engine
 from jaxq.engines.self_check import after_a_few_steps
 from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits
+from tests.engines.harness import starting_from
 from tests.exploration import plain
 from tests.exploration.plain import NOISY, QUIET
 from tests.support import ENGINES, assert_close
@@ -71,9 +70,9 @@ def test_the_engines_choose_the_same_actions_among_ties_and_nan():
     grid = jaxq.envs.gridworld_4x4()
     frozen = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q)
     result = jaxq.simulate(grid, [0.1, 0.2], 50, rule=frozen, behaviour=epsilon_greedy(), record="last")
-    task = study_of(result, "").task()
+    task = study_of(result, "").task
     values = np.random.default_rng(0).choice([np.nan, -np.inf, 0, 1], (2, *grid.shape))
-    task = replace(task, start=task.start._replace(learner=values))
+    task = starting_from(task, learner=values)
     with jax.enable_x64(True):
         scan, fused = (after_a_few_steps(choose_engine(task, name), [0], 20).visits for name in ("scan", "fused"))
     np.testing.assert_array_equal(fused, scan)
@@ -166,7 +165,7 @@ def test_bad_input_is_refused_before_the_run(arguments, message):
 def test_bad_settings_are_refused_at_once():
     for build, value, message in (
         (epsilon_greedy, -0.1, "0 to 1"),
-        (softmax, 0, "positive"),
+        (softmax, 0, "above 0"),
         (softmax, [1, 2], "sweep"),
     ):
         with pytest.raises((ValueError, TypeError), match=message):

@@ -56,7 +56,6 @@ class Case(NamedTuple):
 RULES = {
     "q_learning": Case(rules.q_learning(), OPTIMAL),
     "double_q": Case(rules.double_q(), OPTIMAL),
-    "synchronous": Case(rules.synchronous(MDP), OPTIMAL),
     "sarsa": Case(rules.sarsa(), iterated(lambda q: np.nanmean(q, 1))),
     "expected_sarsa": Case(
         rules.expected_sarsa(0.4), iterated(lambda q: 0.6 * np.nanmax(q, 1) + 0.4 * np.nanmean(q, 1))
@@ -76,16 +75,10 @@ RULES = {
 
 
 def test_every_built_in_rule_is_under_the_contract_and_says_how_it_is_stored():
-    assert [RULES[name].rule.traits.constructor for name in rules.__all__] == rules.__all__
+    assert [RULES[name].rule.constructor for name in rules.__all__] == rules.__all__
 
 
-IN_CORE_TESTS = ("q_learning", "td0", "linear", "own")  # each rule takes a few seconds, mostly to compile
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", [name if name in IN_CORE_TESTS else pytest.param(name, marks=pytest.mark.slow) for name in RULES]
-)
+@pytest.mark.parametrize("name", RULES)
 def test_every_rule_keeps_the_contract(name, tmp_path):
     rule, limit, stepsizes = RULES[name]
 
@@ -100,9 +93,9 @@ def test_every_rule_keeps_the_contract(name, tmp_path):
     assert_close(longer, simulate(300, "scan"))
 
     short.save(tmp_path / "short.nc")
-    reopened, own_code = jaxq.load(tmp_path / "short.nc"), {} if rule.traits.constructor else {"rule": rule}
+    reopened, own_code = jaxq.load(tmp_path / "short.nc"), {} if rule.constructor else {"rule": rule}
     assert_same_bits(jaxq.extend(reopened, 300, **own_code), longer)
-    if rule.traits.limit:
+    if rule.limit:
         np.testing.assert_allclose(jaxq.limit(reopened).where(~np.isnan(limit)), limit, atol=1e-9)
 
     estimates = jaxq.extrapolate(simulate(40_000, burn_in=20_000).tail_average).values[:, 0]

@@ -58,7 +58,7 @@ def test_what_twice_the_states_cost(rule, growth):
 
 
 def limit_of(rule, mdp, **params):
-    return rule.traits.limit.value(mdp, mdp.available / mdp.n_actions, **params)
+    return rule.limit(mdp, mdp.available / mdp.n_actions, **params)
 
 
 @pytest.mark.parametrize("mdp", [envs.frozen_lake(), envs.cliff_walking()], ids=["ties", "undiscounted"])

@@ -61,7 +61,7 @@ def test_two_processes_give_the_same_bits(on_one_device):
 
 UNEQUAL_HOSTS = """
 import signal, time, jaxq, psutil
-from jaxq.simulation.driver import Driver
+from jaxq.simulation.running.driver import Driver
 run, mdp, connections = Driver.run, jaxq.envs.gridworld_1x3(), []
 
 def late(*arguments):

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 import jaxq
 from jaxq.engines.engine import Engine
-from jaxq.simulation import waves
+from jaxq.simulation.running import driver
 from tests.support import ENGINES, EVERYTHING, ROOT, assert_same_bits, awkward_mdp, run_python, start_python
 
 STEPSIZES = [0.1, jaxq.stepsizes.polynomial(0.6), jaxq.stepsizes.by_visits(0.8)]
@@ -58,7 +58,7 @@ def test_extending_a_reduced_result():
 @pytest.mark.parametrize("reduce", [False, True])
 @pytest.mark.parametrize("call", [3, 9])
 def test_ctrl_c_keeps_the_work(monkeypatch, tmp_path, reduce, call):
-    monkeypatch.setattr(waves, "CPU_WAVE_BYTES", 1)
+    monkeypatch.setattr(driver, "CPU_WAVE_BYTES", 1)
     stop, whole = interrupted(monkeypatch, call, reduce=reduce, checkpoint=tmp_path / "c"), study(reduce=reduce)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert (stop.result.steps < 4000) == (call == 3)
@@ -155,8 +155,8 @@ def test_a_version_1_checkpoint_carries_on(tmp_path):
 
 VICTIM = """
 import sys, jaxq
-from jaxq.simulation import checkpoint
-from jaxq.simulation import driver
+from jaxq.simulation.stored import checkpoints as checkpoint
+from jaxq.simulation.running import driver
 if "--save-always" in sys.argv:  # so that many kills land inside a save
     checkpoint.SECONDS_BETWEEN = checkpoint.WORK_PER_SAVE = 0
     driver.CALL_SECONDS = 0.004

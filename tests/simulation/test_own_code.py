@@ -11,7 +11,7 @@ import optax
 import pytest
 
 import jaxq
-from jaxq.simulation.fingerprints import Fingerprint
+from jaxq.simulation.study.fingerprints import Fingerprint
 from jaxq.stepsizes import by_visits
 from tests.support import assert_same_bits
 
@@ -123,7 +123,7 @@ def test_an_equal_rule_needs_no_new_compilation(caplog):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda result: pickle.loads(pickle.dumps(result))])
-@pytest.mark.parametrize("rule", [None, jaxq.rules.double_q(), jaxq.rules.synchronous(LINE)], ids=str)
+@pytest.mark.parametrize("rule", [None, jaxq.rules.double_q(), jaxq.rules.soft_q()], ids=str)
 def test_a_copy_of_a_result_behaves_as_the_result_does(copied, rule, tmp_path):
     result = jaxq.simulate(LINE, 0.1, 2000, rule=rule)
     twin = copied(result)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.simulation import waves
+from jaxq.simulation.running import driver
 from tests.support import awkward_mdp
 
 ROOTS = {"root": lambda q: jnp.sqrt(q[0, 0]), "logarithm": lambda q: jnp.log(jnp.maximum(q[0, 0], 0))}
@@ -21,7 +21,7 @@ CASES = {
 def test_no_run_is_left_out_of_a_mean(case, monkeypatch):
     mdp, options = CASES[case]
     whole = jaxq.simulate(mdp, runs=40, **options)
-    monkeypatch.setattr(waves, "CPU_WAVE_BYTES", 1)
+    monkeypatch.setattr(driver, "CPU_WAVE_BYTES", 1)
     reduced = jaxq.simulate(mdp, runs=40, reduce=True, **options)
     assert any((values.isnull().any("run") & values.notnull().any("run")).any() for values in whole.data.values())
     for name, values in whole.data.items():

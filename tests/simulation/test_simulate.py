@@ -8,7 +8,7 @@ import xarray as xr
 
 import jaxq
 from jaxq.common import blocks
-from jaxq.simulation import driver, waves
+from jaxq.simulation.running import driver
 from tests.support import ENGINES, assert_same_bits, awkward_mdp, one_state
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -48,7 +48,7 @@ def test_a_run_does_not_depend_on_its_company_its_chunks_or_the_default_generato
 def test_waves_change_nothing(engine, reduce, monkeypatch):
     options = {"engine": engine, "reduce": reduce, "at": [100], "test_function": "sup_error"}
     together = jaxq.simulate(awkward_mdp(0), [0.1, 0.2], 500, 29, **options)
-    monkeypatch.setattr(waves, "CPU_WAVE_BYTES", 1)
+    monkeypatch.setattr(driver, "CPU_WAVE_BYTES", 1)
     assert_same_bits(together, jaxq.simulate(awkward_mdp(0), [0.1, 0.2], 500, 29, **options))
 
 

@@ -26,7 +26,7 @@ CASES = {
     "reduced": lambda: jaxq.simulate(jaxq.envs.frozen_lake(), 0.1, 100, 5, at=[50], reduce=True),
     "linear": lambda: jaxq.simulate(LINE, 0.1, 100, rule=jaxq.rules.linear(jaxq.envs.random_features(LINE, 3))),
     "double": lambda: jaxq.simulate(LINE, 0.1, 100, rule=jaxq.rules.double_q()),
-    "synchronous": lambda: jaxq.simulate(LINE, 0.1, 100, rule=jaxq.rules.synchronous(LINE)),
+    "synchronous": lambda: jaxq.simulate(LINE, 0.1, 100, sampling="synchronous"),
     "sweeps": lambda: jaxq.simulate(LINE, MIXED, 100, [7, 3], rule=jaxq.rules.double_q(), sampling="synchronous"),
     "replay": lambda: jaxq.replay(jaxq.trajectory(jaxq.simulate(WORDS, 0.1, 300)), 0.1, 0.9, steps=100),
 }

@@ -9,7 +9,7 @@ import pytest
 
 import jaxq
 from jaxq.engines import engine as engines
-from jaxq.simulation import driver
+from jaxq.simulation.running import driver
 from tests.engines.emulation import EmulatedGpu
 from tests.support import ENGINES, assert_close, assert_same_bits, awkward_mdp, one_state, plain_loop
 

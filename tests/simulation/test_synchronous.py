@@ -43,9 +43,9 @@ def test_every_pair_learns_from_the_same_table_reachable_or_not(update, backup):
 
 
 @pytest.mark.slow
-def test_the_rule_and_the_sampling_are_one_and_count_each_step_as_a_visit():
-    by_rule = jaxq.simulate(MDP, {"n": by_visits(0.7)}, 300, 3, rule=rules.synchronous(awkward_mdp(0, gamma=0.5)))
-    assert_close(by_rule, jaxq.simulate(MDP, {"n": polynomial(0.7)}, 300, 3, sampling="synchronous"), 1e-12)
+def test_each_step_counts_as_a_visit():
+    counted = jaxq.simulate(MDP, {"n": by_visits(0.7)}, 300, 3, sampling="synchronous")
+    assert_close(counted, jaxq.simulate(MDP, {"n": polynomial(0.7)}, 300, 3, sampling="synchronous"), 1e-12)
 
 
 @pytest.mark.slow
@@ -64,11 +64,6 @@ def test_each_pair_gets_a_key_of_its_own():
 
 
 def test_what_cannot_be_swept_is_refused():
-    for other in (awkward_mdp(0, gamma=0.6), awkward_mdp(1, gamma=0.5)):
-        with pytest.raises(ValueError, match="another problem"):
-            jaxq.simulate(MDP, 0.1, 10, rule=rules.synchronous(other))
-    with pytest.raises(ValueError, match="another problem"):
-        jaxq.replay(jaxq.trajectory(jaxq.simulate(MDP, 0.1, 10)), 0.1, 0.5, rule=rules.synchronous(MDP))
     with pytest.raises(ValueError, match="is for tables"):
         jaxq.simulate(MDP, 0.1, 10, rule=rules.linear(np.ones((5, 3, 1))), sampling="synchronous")
     swept = jaxq.simulate(MDP, 0.1, 100, sampling="synchronous")

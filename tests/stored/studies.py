@@ -49,7 +49,7 @@ def with_momentum(q0):
 # The arguments that hold a user's own code, which `extend` needs again after `load`.
 OWN_CODE = {
     "optimiser": {"rule": jaxq.rules.linear(FEATURES, optax.adam(1.0))},
-    "own_local": {"rule": jaxq.Rule(lambda q0: q0, expected_sarsa, name="expected SARSA", local=True)},
+    "own_local": {"rule": jaxq.Rule(lambda q0: q0, expected_sarsa, name="expected SARSA")},
     "own_state": {"rule": jaxq.Rule(with_momentum, noisy_momentum)},
     "own_test_function": {"test_function": lambda q: jnp.tanh(q.max())},
     "own_schedule": {"stepsizes": {"fixed": 0.2, "falling": lambda k: 5 / (k + 10.0)}},
@@ -63,14 +63,14 @@ ARGUMENTS = {
     "float32": {"stepsizes": [0.1, 0.2, 0.3, 0.4, 0.5], "dtype": "float32"},
     "double_q": {"rule": jaxq.rules.double_q(), "test_function": "sup_error", **EVERYTHING},
     "td0": {"rule": jaxq.rules.td0(), "stepsizes": MIXED, **EVERYTHING},
-    "synchronous": {"rule": jaxq.rules.synchronous(HOUSE), **EVERYTHING},
+    "synchronous": {"sampling": "synchronous", **EVERYTHING},
     "linear": {"rule": jaxq.rules.linear(FEATURES), "test_function": "sup_error", "target": 1.0, **EVERYTHING},
     **{name: own | EVERYTHING for name, own in OWN_CODE.items()},
 }
 # The first release counted these visits wrongly. Its files still open, and its counts are not built upon.
 MISCOUNTED = {
     "double_q_by_visits": {"rule": jaxq.rules.double_q(), "stepsizes": MIXED},
-    "synchronous_by_visits": {"rule": jaxq.rules.synchronous(HOUSE), "stepsizes": MIXED},
+    "synchronous_by_visits": {"sampling": "synchronous", "stepsizes": MIXED},
 }
 NAMES = (*ARGUMENTS, "replay")
 

@@ -1,6 +1,5 @@
 """What the first release stored, computed and offered still holds."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -91,11 +90,4 @@ def test_a_users_program_gives_the_same_numbers():
 
 
 def test_every_public_name_keeps_its_parameters():
-    def positional(parameters):
-        return [parameter for parameter in parameters if parameter[1] == "POSITIONAL_OR_KEYWORD"]
-
-    current = program.signatures()
-    for name, released in json.loads((FOLDER / "signatures.json").read_text()).items():
-        assert name in current
-        assert positional(current[name])[: len(positional(released))] == positional(released), name
-        assert all(parameter in current[name] for parameter in released), name
+    program.assert_signatures_kept(FOLDER)

@@ -1,6 +1,5 @@
 """What each release since the second stored opens whole, resumes and extends, to that release's own numbers."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -45,7 +44,7 @@ def with_every_run(numbers, unreduced):
 
 
 def test_every_built_in_rule_is_pinned():
-    used = {study.get("rule", jaxq.rules.q_learning()).traits.constructor for study in pinned.SIMULATED.values()}
+    used = {study.get("rule", jaxq.rules.q_learning()).constructor for study in pinned.SIMULATED.values()}
     assert used >= set(jaxq.rules.__all__)
 
 
@@ -93,11 +92,4 @@ def test_a_result_opens_whole_and_extends_and_its_checkpoint_resumes(path, tmp_p
 
 @pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
 def test_every_public_name_keeps_its_parameters(folder):
-    def positional(parameters):
-        return [parameter for parameter in parameters if parameter[1] == "POSITIONAL_OR_KEYWORD"]
-
-    current = program.signatures()
-    for name, released in json.loads((folder / "signatures.json").read_text()).items():
-        assert name in current
-        assert positional(current[name])[: len(positional(released))] == positional(released), name
-        assert all(parameter in current[name] for parameter in released), name
+    program.assert_signatures_kept(folder)

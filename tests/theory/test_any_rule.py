@@ -166,7 +166,6 @@ def test_a_tie_is_named():
         ({"rule": adding(lambda q, t, alpha: alpha**0.8 * td_error(q, t))}, "not proportional"),
         ({"rule": adding(lambda q, t, alpha: alpha * td_error(q, t) / t.visits)}, "reads t.visits"),
         ({"rule": rules.zap_q()}, "reads t.step"),
-        ({"rule": rules.synchronous(TWO)}, "own sweeps"),
         ({"rule": adding(lambda q, t, alpha: alpha * t.reward)}, "No fixed point"),
         ({"rule": OWN, "behaviour": jaxq.behaviours.epsilon_greedy(0.1)}, "fixed behaviour"),
         ({"behaviour": jaxq.behaviours.epsilon_greedy(0.1)}, "fixed behaviour"),

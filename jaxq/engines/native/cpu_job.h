@@ -23,59 +23,38 @@ struct Tile {
   u32 drawn[kWalkers][kRow];
 };
 
-// The entry that is updated and the row that it bootstraps from, as distances into a table in units of 8 bytes, which
-// a processor scales for free. A terminated outcome leads to an extra row of zeros, so the discount is always gamma.
-struct alignas(16) Outcome {
-  u32 entry, next_row;
-  double reward;
-};
-
-// A log is read where it lies, since packing it would take longer than learning from it.
-struct LogColumns {
-  const long long *state, *action, *next_state;
-  const double* reward;
-  const bool* terminated;
-};
-
 struct Job;
-// A compiled rule. It learns from the tile's first `runs` runs, at every stepsize.
-using Plug = void(const Job& job, const Tile& tile, int runs);
+// A plug learns from the tile's first `runs` runs, in every column. The compiler writes one for any step, and the
+// wheel holds two that are written by hand.
+using Plug = void(const Job& job, Tile& tile, int runs);
 
-// Tables are (run, group, entry, lane): a group is as many stepsizes as fill the lanes.
 struct Job {
   FillBits* fill_bits;
   Walk walk;
+  bool walks;  // if not, step k has row k
   Clock clock;
   const u32* runs;
   u32* cursors;
 
-  u64 slots;
-  double* counts;  // (run, slot); if set, the walk is counted and nothing is learned
-
-  bool replay;  // step k reads outcome k
-  u32 groups;
+  u32 groups;           // a group is as many columns as fill the lanes
   const double* rates;  // (step, group, lane), with one row if `rate_stride` is 0
   u64 rate_stride;
 
-  Plug* plug;              // if set, it does the learning
+  Plug* plug;
+  bool plug_draws_lone_runs;
   const double* settings;  // (setting, group, lane)
-  void* const* shared;
-  void* const* tables;
-
-  // Otherwise the built-in Q-learning does.
-  const Outcome* outcomes;  // of a walk
-  LogColumns log;           // of a replay, which has one run
-  u32 actions, entries, pairs, lanes;
-  bool averaging, by_visits, tracks_error;
-  double gamma;
-  const double* target;
-  const double* visit_law;  // (offset or exponent, group, lane)
-  void* q;                  // float32 with 8 lanes, otherwise float64
-  double *moment, *visits, *error_sum;
+  void* const* shared;     // the arrays that all runs read
+  void* const* tables;     // each is (run, group, entry, lane)
 };
 
-// Advance the runs from `begin` up to `end`.
-void advance_baseline(const Job& job, u64 begin, u64 end);
-void advance_avx2(const Job& job, u64 begin, u64 end);
+// A lone run has no others to interleave with. A plug may offer to find its rows itself, while it learns from them.
+JAXQ_INLINE bool plug_draws(const Job& job, int runs) { return runs == 1 && job.plug_draws_lone_runs && !job.walk.restarts; }
+
+// What cpu_kernel.cc gives, once for each instruction set.
+struct Kernel {
+  void (*advance)(const Job& job, u64 begin, u64 end);  // takes the runs from `begin` up to `end` through the clock's steps
+  Plug *q_learning, *count_rows;
+};
+extern const Kernel kernel_baseline, kernel_avx2;
 
 }  // namespace jaxq

@@ -77,7 +77,7 @@ static void learn_tile(const Job& job, const Tile& tile, int row) {
 
 }  // namespace jaxq
 
-extern "C" __attribute__((visibility("default"))) void jaxq_plug(const jaxq::Job& job, const jaxq::Tile& tile, int runs) {
+extern "C" __attribute__((visibility("default"))) void jaxq_plug(const jaxq::Job& job, jaxq::Tile& tile, int runs) {
   int row = 0;
   for (; row + JAXQ_TOGETHER <= runs; row += JAXQ_TOGETHER) jaxq::learn_tile<JAXQ_TOGETHER>(job, tile, row);
   for (; row < runs; row++) jaxq::learn_tile<1>(job, tile, row);

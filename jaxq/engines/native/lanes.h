@@ -1,13 +1,35 @@
-// The arithmetic that q_learning.h needs, in the CPU's vector lanes.
+// The arithmetic that q_learning.h needs, for one number and in the CPU's vector lanes.
 #pragma once
 
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
-#include "scalar.h"
+#include <math.h>
+
+#include "stream.h"
 
 namespace jaxq {
+
+// Gives `b` if `a` is NaN.
+JAXQ_INLINE double larger(double a, double b) { return a > b ? a : b; }
+
+// Fused by hand, with contraction off, so that a run's bits do not depend on how the compiler unrolled its loop.
+JAXQ_INLINE double multiply_add(double a, double b, double c) {
+#if defined(__FMA__) || defined(__aarch64__)
+  return fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+JAXQ_INLINE double widen(double value) { return value; }
+
+JAXQ_INLINE double inverse_power(double base, double exponent) {
+  return exponent == 0 ? 1 : exponent == 1 ? 1 / base : pow(base, -exponent);
+}
+
+JAXQ_INLINE bool any_fell(double largest, double before, double after) { return (before == largest) & (after < before); }
 
 // Alignment is that of one lane: XLA promises no more than 16 bytes. Arm asks for no more than that of any vector,
 // and GCC 15 for Arm crashes on the attribute.

@@ -22,7 +22,6 @@ struct alignas(16) Slot {
 // The steps of one call.
 struct Clock {
   u64 seed, first, count;
-  u64 age;       // how many iterates the average holds once the first step is taken
   u64 rate_row;  // the first step's row in the table of stepsizes
 };
 

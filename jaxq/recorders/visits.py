@@ -1,0 +1,36 @@
+"""How often each pair has been visited."""
+
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from ..core.indexing import add_at
+from ..core.packing import RuleState
+from ..core.recorder import Change, Recorder, Request
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class VisitCounts(Recorder):
+    table: tuple[int, ...] = field(metadata={"static": True})
+
+    name = "visits"
+    dims = ("state", "action")
+    memory = "visit_counts"
+    elementwise = True
+
+    @classmethod
+    def of(cls, request: Request) -> "VisitCounts":
+        return cls(tuple(request.sizes.values()))
+
+    def init(self, learner: RuleState) -> ArrayLike:
+        return np.zeros(self.table, self.estimate(learner).dtype)
+
+    def update(self, memory: Array, change: Change) -> Array:
+        return add_at(memory, (change.transition.state, change.transition.action), 1)
+
+    def read(self, memory: Array, learner: RuleState, steps: ArrayLike) -> Array:
+        return memory

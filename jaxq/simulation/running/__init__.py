@@ -1,0 +1,1 @@
+"""From a study to its result, through an engine. Start with `execute.py`."""

@@ -1,0 +1,101 @@
+"""The part of a study that holds a value, or the values to sweep, for each parameter of the rule or the behaviour."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.behaviour import Behaviour, as_behaviour
+from ...core.params import require_in_range
+from ...core.part import Arguments, Part, Stored
+from ...core.rule import Rule, require_rule, with_defaults
+
+MAX_VARIANTS = 10**6
+
+Values = float | tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters(Part):
+    values: dict[str, Values]  # the rule's, and then those given for the behaviour
+    defaulted: tuple[str, ...]  # "params.<name>" for each that takes the rule's default
+
+    @staticmethod
+    def given(params: Mapping[str, object] | None, rule: Rule, behaviour: Behaviour | None) -> "Parameters":
+        listed = with_defaults(rule, params, others=behaviour.defaults if behaviour else ())
+        defaulted = tuple(f"params.{name}" for name in rule.defaults if name not in (params or ()))
+        found = Parameters({name: as_values(name, value) for name, value in listed.items()}, defaulted)
+        if (count := math.prod(map(len, found.swept.values()))) > MAX_VARIANTS:
+            raise ValueError(
+                f"params has {count:,} combinations, past the limit of {MAX_VARIANTS:,}. Sweep fewer values."
+            )
+        for owner in (rule, behaviour or rule):
+            require_in_range(owner.ranges, found.chosen, owner.name)
+        return found
+
+    @property
+    def swept(self) -> dict[str, tuple[float, ...]]:
+        """The parameters that are dimensions of the result."""
+        return {name: values for name, values in self.values.items() if isinstance(values, tuple)}
+
+    @property
+    def chosen(self) -> dict[str, Values]:
+        """Those that the user gave."""
+        return {name: value for name, value in self.values.items() if f"params.{name}" not in self.defaulted}
+
+    @cached_property
+    def variants(self) -> NDArray[np.float64]:
+        """Each combination of the values, as (variant, parameter). The last parameter changes fastest."""
+        return np.array(list(itertools.product(*map(np.atleast_1d, self.values.values()))), np.float64)
+
+    def by_variant(self) -> Iterator[dict[str, float]]:
+        return (dict(zip(self.values, variant.tolist(), strict=True)) for variant in self.variants)
+
+    def of(self, owner: Rule | Behaviour | None) -> NDArray[np.float64]:
+        """As (variant, parameter). A given value reaches each owner that has its name. Defaults stay their own."""
+        given = {name: self.variants[:, i] for i, name in enumerate(self.values) if name in self.chosen}
+        defaults = owner.defaults if owner else {}
+        values = [given.get(name, np.full(len(self.variants), default)) for name, default in defaults.items()]
+        return np.reshape(values, (len(defaults), len(self.variants))).T
+
+    def arguments(self, changes: Arguments) -> Arguments:
+        return {"params": self.chosen}
+
+    def identity(self, steps: int) -> dict[str, str]:
+        return {"params": str(self.values)}
+
+    def stored(self) -> Stored:
+        return Stored({"params": self.values})
+
+    @staticmethod
+    def restored(stored: Stored) -> "Parameters":
+        values = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.settings["params"].items()}
+        return Parameters(values, tuple(name for name in stored.settings["defaulted"] if name.startswith("params.")))
+
+
+def still_used(chosen: Arguments, arguments: Arguments) -> object:
+    """The `params` of a rerun: those `chosen` before that its rule or behaviour has, and any among its `arguments`."""
+    rule, behaviour, changed = arguments["rule"], as_behaviour(arguments.get("behaviour")), arguments["params"]
+    if rule is not None:
+        require_rule(rule)
+    names = {name for owner in (rule, behaviour) if owner for name in owner.defaults}
+    kept = {name: value for name, value in chosen.items() if name in names}
+    return kept | dict(changed) if isinstance(changed, Mapping) else changed
+
+
+def as_values(name: str, given: object) -> Values:
+    try:
+        values = np.asarray(given)
+    except ValueError:  # lists of unequal lengths, which are refused below
+        values = np.asarray(given, object)
+    if values.ndim > 1 or not values.size or values.dtype.kind not in "biuf" or np.isnan(values).any():
+        raise ValueError(f"The parameter {name} is {given!r}. Give a number, or a list of numbers to sweep.")
+    if len(np.unique(values)) < values.size:
+        raise ValueError(f"A value of {name} is given twice. Drop one.")
+    # Through text, so that float32's 0.1 is 0.1.
+    numbers = tuple(float(str(value) if values.dtype.kind == "f" else value) for value in values.ravel())
+    return numbers if values.ndim else numbers[0]

@@ -1,0 +1,124 @@
+"""The Source type: all that the rest of jaxq may ask about where a study's transitions come from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from ..core.part import Part
+from ..core.rule import Mask, Rule
+from ..core.sampler import Sampler
+from ..core.transition import Extras, Transition
+from ..problems.log import Log
+from ..problems.mdp import MDP
+from ..theory.shares import Visits
+
+
+class UnknownLimit(ValueError):
+    """jaxq does not know what a rule converges to in a study."""
+
+
+class Source(Part, ABC):
+    """A problem, and a way to draw transitions from it, for an estimate along `dims`.
+
+    This half stays on the host, and answers questions before and after a run. Its `sampler` runs inside the step.
+
+    Attributes:
+        mdp, log: The problem, under the name of its type. The other is None.
+        behaviour: The (state, action) probabilities, if a fixed behaviour was given.
+        is_random: Whether its transitions depend on the seed and the run.
+        most_steps: How many it can give.
+        why_not_fixed_chain: Why its transitions are not one trajectory of a fixed Markov chain, as the theory assumes.
+            It completes "This study …".
+        has_rows: Whether a run's transitions can be found again without its learner, by `as_log`.
+    """
+
+    dims: tuple[str, ...]
+    gamma: float
+    mdp: MDP | None = None
+    log: Log | None = None
+    behaviour: NDArray[np.float64] | None = None
+    most_steps = 2**53  # a step's number is a float64
+    why_not_fixed_chain: str | None = None
+    has_rows = False
+    is_random = True
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def labels(self) -> dict[str, pd.Index]:
+        """Of each dimension that an estimate can lie along."""
+
+    @property
+    @abstractmethod
+    def sampler(self) -> Sampler: ...
+
+    @property
+    @abstractmethod
+    def reached(self) -> NDArray[np.bool_]:
+        """The entries of an estimate that a trajectory can reach, or that the log holds. It broadcasts."""
+
+    @property
+    @abstractmethod
+    def live(self) -> NDArray[np.bool_]:
+        """The (state, action) pairs that some behaviour could take."""
+
+    @property
+    @abstractmethod
+    def rewards(self) -> NDArray[np.float64]:
+        """The size of each reward that it can pay, with one standard deviation of any noise."""
+
+    @property
+    @abstractmethod
+    def draws(self) -> object:
+        """Equal for two sources of one problem if a seed and a run's number give both the same transitions."""
+
+    @abstractmethod
+    def for_learner(self, rule: Rule, q0: NDArray[np.float64], extras: Extras, *, follows_episodes: bool) -> Self:
+        """The source as it serves this learner, which reads these extras. Raises ValueError if it cannot."""
+
+    @abstractmethod
+    def long_run(self, rule: Rule, exponent: float) -> list[Visits]:
+        """How much each pair counts in the end, if stepsizes fall with this power of the visits.
+
+        A rule has a limit only if all the entries give the same one. Raises ValueError where that cannot be known.
+        """
+
+    @abstractmethod
+    def trajectory(self, seed: int, run: int, steps: int) -> Log:
+        """The transitions of one run. Raises ValueError, with the remedy, if they cannot be drawn again."""
+
+    @abstractmethod
+    def probes(self, count: int) -> tuple[Mask, Transition]:
+        """The problem's own mask, and a fixed series of its transitions, to try a user's functions on."""
+
+    def visits(self, seed: int, runs: NDArray[np.uint32], steps: int) -> Iterable[ArrayLike]:
+        """How often each run visits each pair. A source with walkers is not asked, since its step counts them."""
+        raise NotImplementedError
+
+    def as_log(self, seed: int, run: int, steps: int) -> Log:
+        """Rows whose first `steps` are what one run sees, in order."""
+        return self.trajectory(seed, run, steps)
+
+    def outcome_counts(self, seed: int, runs: NDArray[np.uint32], steps: int) -> Iterator[NDArray[np.float64]] | None:
+        """How often each run draws each outcome of `mdp`, or None if that says less than `as_log` does."""
+        return None
+
+    @property
+    def learned(self) -> NDArray[np.bool_]:
+        """Those that are learned. Results hold NaN at the others."""
+        return self.reached
+
+    def summary(self) -> list[str]:
+        """Lines for the summary of a result."""
+        return []
+
+    def cautions(self) -> list[str]:
+        """Warnings to give before a run."""
+        return []

@@ -1,0 +1,135 @@
+"""The source for synchronous sampling: at each step, every entry of a table gets an outcome of its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NoReturn, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Key
+from numpy.typing import ArrayLike, NDArray
+
+from ..core.alias import draw_slot, slot_rows
+from ..core.behaviour import Agent, draw_action
+from ..core.indexing import take
+from ..core.philox import Clock, Stream, step_key
+from ..core.rows import RowsInOrder
+from ..core.rule import Rule
+from ..core.sampler import Bounds
+from ..core.transition import Extras, Transition
+from ..problems.mdp import TABLE
+from ..theory.shares import Visits
+from .finite import Outcomes, entries_among
+from .model import Model, ModelSampler
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SweepSampler(ModelSampler):
+    slots: NDArray[np.uint32]  # an alias table for each entry, with a row of `outcomes` for each slot
+    cursors: NDArray[np.uint32]  # where each entry's table lies in `slots`
+    entries: NDArray[np.int32]  # their places in the flattened table, which leave out unavailable actions
+    size: int = field(metadata={"static": True})  # of the whole table
+
+    @property
+    def batch(self) -> int:
+        return len(self.entries)
+
+    def observe(
+        self, row: Array, clock: Clock, *, walker: None, agent: Agent, extras: Extras
+    ) -> tuple[Transition, None]:
+        return self.sweep(step_key(clock, Stream.RULE), step_key(clock, Stream.RULE_IN_SWEEP), extras), None
+
+    def sweep(self, key: Key[Array, ""], rule_key: Key[Array, ""], extras: Extras = ()) -> Transition:
+        """A transition for each entry, along a first axis. `key` draws them, and `rule_key` is split among them."""
+        bits = jax.random.bits(key, (self.size,), jnp.uint32)
+        if self.batch < self.size:
+            bits = take(bits, self.entries)
+        rows = jax.vmap(draw_slot, (None, 0, 0))(self.slots, self.cursors, bits)[0]
+        noisy = self.outcomes.reward_sd is not None
+        normals = jax.random.normal(jax.random.fold_in(key, 1), rows.shape) if noisy else None
+        t = self.in_order(jax.vmap(self.outcomes.transition)(rows, jax.random.split(rule_key, len(rows)), normals))
+        if "next_action" in extras:
+            assert self.behaviour is not None
+            bits = jax.random.bits(jax.random.fold_in(key, 2), rows.shape, jnp.uint32)
+            t = replace(
+                t, next_action=jax.vmap(draw_action)(take(self.behaviour, t.next_state), bits).astype(jnp.int32)
+            )
+        return replace(t, ended=take(self.outcomes.terminated, rows)) if "ended" in extras else t
+
+    def in_order(self, batch: Transition) -> Transition:
+        """The same batch, with pairs that do not depend on the draws, so that compiled code need not wait for those."""
+        if self.batch < self.outcomes.available.size:
+            return batch
+        pair, width = jnp.arange(self.size, dtype=jnp.int32), np.int32(self.sizes["action"])
+        return replace(batch, state=lax.div(pair, width), action=lax.rem(pair, width))
+
+    def for_rule(self, rule: Rule) -> Self:
+        sampler = super().for_rule(rule)
+        if rule.sequential:
+            raise ValueError(f'{rule.name} learns from one transition after another. Use sampling="trajectory".')
+        if rule.features is not None:
+            raise ValueError(
+                'Synchronous sampling is for tables, and this rule has features. Use sampling="trajectory".'
+            )
+        if self.size != np.prod(rule.shape(self.sizes)):
+            raise ValueError(f"This source sweeps another table than that of {rule.name}. Pass rule= to jaxq.sampler.")
+        return sampler
+
+    def require_episodes(self) -> NoReturn:
+        raise ValueError(
+            'Synchronous sampling follows no trajectory, so it has no episodes. Use sampling="trajectory".'
+        )
+
+    def bounds(self) -> list[Bounds]:
+        return [*super().bounds(), Bounds(self.entries, 0, self.size - 1)]
+
+
+class Sweep(Model):
+    """In a table of state values, each state draws its action from the behaviour policy."""
+
+    sampling = "synchronous"
+    why_not_fixed_chain = "samples synchronously"
+
+    @cached_property
+    def sampler(self) -> SweepSampler:
+        mdp = self.mdp
+        tables, swept = (self.by_pair, mdp.available) if self.dims == TABLE else (self.by_state, np.ones(mdp.n_states))
+        return SweepSampler(
+            rows=RowsInOrder(),
+            outcomes=Outcomes.of(mdp, tables.item),
+            behaviour=self.policy,
+            live=~mdp.terminal,
+            slots=slot_rows(tables, np.zeros_like(tables.alias)),
+            cursors=tables.cursor,
+            entries=np.flatnonzero(swept).astype(np.int32),
+            size=swept.size,
+        )
+
+    @property
+    def learned(self) -> NDArray[np.bool_]:
+        return entries_among(self.live, self.dims)
+
+    @property
+    def draws(self) -> object:
+        return super().draws, self.dims
+
+    def cautions(self) -> list[str]:
+        return []
+
+    def long_run(self, rule: Rule, exponent: float) -> list[Visits]:
+        swept = self.mdp.available.astype(np.float64) if self.dims == TABLE else self.policy
+        return [Visits(self.mdp, self.policy, swept=swept, exponent=exponent)]
+
+    def trajectory(self, seed: int, run: int, steps: int) -> NoReturn:
+        raise ValueError("Synchronous sampling follows no trajectory. Simulate without it to get one.")
+
+    def visits(self, seed: int, runs: NDArray[np.uint32], steps: int) -> Iterable[ArrayLike]:
+        if self.dims != TABLE:
+            raise ValueError(
+                "A synchronous sweep over states visits each at every step, and does not count their actions."
+            )
+        return [self.learned * steps] * len(runs)
