@@ -133,7 +133,7 @@ def simulate(
     rule: RuleName = None,
     params: Params = None,
     sampling: Annotated[
-        str, Option(help="trajectory, or synchronous to update every entry at each step.")
+        str, Option(help="trajectory; synchronous, to update every entry at each step; or iid.")
     ] = "trajectory",
     behaviour: Behaviour = None,
     episodes: Annotated[

@@ -29,6 +29,7 @@ class Stream(IntEnum):
     RULE_IN_SWEEP = 4
     EXPLORATION = 5
     REWARD_NOISE = 6
+    NEXT_ACTION = 7
 
 
 # These give each step a whole block, so engines can draw them for many steps at once.

@@ -66,8 +66,9 @@ def simulate(
         reduce: Keep only the mean and the standard deviation over runs, in memory that does not grow with them.
         checkpoint: A file to save to every few seconds. The same call again carries on from it.
         dtype: "float32" holds the iterate in single precision where that is faster and safe. Sums stay in float64.
-        sampling: "trajectory", or "synchronous" for a tabular rule. Then at each step every entry of the table gets an
-            outcome of its own, all updates are found from the same table, and their changes are added.
+        sampling: "trajectory"; "iid", to draw each transition afresh from the stationary law; or "synchronous", for a
+            tabular rule. Then at each step every entry of the table gets an outcome of its own, all updates are found
+            from the same table, and their changes are added.
         params: {name: a value, or a list to sweep} for parameters of the rule or the behaviour. Every combination runs
             at every stepsize, and each list is a dimension of the result. A name that both have sets both.
         episodes: How many of the first episodes to record the return and the length of. `steps` is still the budget.

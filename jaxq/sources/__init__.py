@@ -11,13 +11,14 @@ from ..problems.behaviour import behaviour_table
 from ..problems.log import Log
 from ..problems.mdp import MDP
 from .exploration import MAX_TIME_LIMIT, Exploration
+from .iid import Independent
 from .model import Model, stored_mdp
 from .replay import Replay
 from .source import Source
 from .sweep import Sweep
 from .walk import Walk
 
-SAMPLINGS: dict[str, type[Model]] = {kind.sampling: kind for kind in (Walk, Sweep)}
+SAMPLINGS: dict[str, type[Model]] = {kind.sampling: kind for kind in (Walk, Sweep, Independent)}
 
 
 def make_source(

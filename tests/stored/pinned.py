@@ -83,6 +83,7 @@ SIMULATED = {
     "unended_episodes": {"reduce": True, "runs": 5, "episodes": 40, "burn_in": 100},
     "starts": {"q0": np.arange(12.0).reshape(2, 3, 2), "rule": rules.speedy_q(), "engine": "scan"},
     "sweep": {"mdp": NOISY, "sampling": "synchronous", "stepsizes": MIXED, "test_function": "sup_error", "target": 1.5},
+    "iid": {"sampling": "iid", "rule": rules.sarsa(), "record": ("last", "batch_means")},
     "sweeping_rule": {"sampling": "synchronous", "burn_in": 40},
     "double_q": {"rule": rules.double_q(), "stepsizes": MIXED, "behaviour": behaviours.softmax(polynomial(0.2))},
     "sarsa": {
