@@ -55,7 +55,6 @@ CASES = {
     "many pairs with few visits": (well_connected(200, 12), 0.995, ""),
     "constant": (bandit(np.ones(50)), 1, "the data never varied"),
     "a row that leads outside": (leaking(1), GAMMA, ""),
-    "some rows that lead outside": (leaking(10), GAMMA, "may reach a state whose future is not shown"),
 }
 
 
@@ -71,6 +70,12 @@ def test_the_value_of_a_state_has_one_interval_and_one_verdict(case):
         rtol=1e-8,
         equal_nan=case == "constant",
     )
+
+
+def test_only_the_optimal_value_is_in_doubt_because_of_the_untried_actions_of_a_state_outside_the_log():
+    given, optimal = jaxq.evaluate(leaking(10), "go", GAMMA, start="a"), jaxq.estimate(leaking(10), GAMMA).v
+    assert (given.reason, optimal.reason[0]) == ("", "depends on actions that were never tried")
+    assert (given.lower, given.upper) == pytest.approx((optimal.lower[0].item(), optimal.upper[0].item()))
 
 
 def test_neither_gives_a_value_that_a_state_outside_the_log_could_move_by_a_standard_error():

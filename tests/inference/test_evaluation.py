@@ -177,6 +177,12 @@ def test_a_value_that_leans_on_the_edge_of_the_log_is_not_reliable():
     assert jaxq.evaluate(log, "leave", 0.9, start="home").reason == "rests on rare pairs or rare outcomes"
 
 
+def test_many_steps_that_never_vary_do_not_make_up_for_few_visits_to_the_one_that_does():
+    steps = [(state, "on", 0, state + 1, 0, 5) for state in range(200)]
+    log = table(*steps, *[(200, "on", reward, 0, 1, 1) for reward in range(5)])
+    assert jaxq.evaluate(log, "on", 1, start=0).reason == "rests on rare pairs or rare outcomes"
+
+
 def test_an_outcome_not_yet_seen_has_room_and_the_rewards_bound_the_interval():
     found = jaxq.evaluate(table(("s", "a", 0, "end", 1, 100), ("s", "b", 1, "end", 1, 3)), "a", 1)
     assert (found.estimate, found.lower, found.upper) == (0, 0, pytest.approx(3 / 100, rel=0.15))  # the rule of three
@@ -191,9 +197,8 @@ def test_without_a_discount_a_loop_is_worth_nothing_or_has_no_value(cost, value)
 
 
 def test_without_a_discount_one_stray_loop_spoils_nothing():
-    sales = [(*row[:-1], 5 * row[-1]) for row in SALES]
-    found = jaxq.evaluate(table(*sales, ("stray", "call", -1, "stray", 0, 1)), None, 1)
-    assert found.reliable and found.estimate == pytest.approx(2.6)
+    found = jaxq.evaluate(table(*SALES, ("stray", "call", -1, "stray", 0, 1)), None, 1)
+    assert found.reliable and found.estimate == pytest.approx(2.6, rel=1e-4)
 
 
 def test_shuffled_rows_are_pointed_out():

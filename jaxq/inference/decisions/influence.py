@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from ..empirical.dependence import Dependence
 from ..empirical.noise import MeanErrors, Noise
-from ..empirical.reliability import Reason, Terms, first_reason, rests_on_unknown, standard_error, unexplored
+from ..empirical.reliability import Reason, Terms, first_reason, standard_error
 from ..empirical.transitions import Floats, Integers, Transitions, ratio, shares, sums
 from ..empirical.values import PolicyValues, beyond_rounding
 
@@ -30,8 +30,7 @@ class Influence:
     unseen_pairs: Floats  # those that take each (state, action) that has no row
     unknown_states: Floats  # and those that enter each state whose future the rows do not show
     endless: float  # the chance of never ending
-    span: float  # as in `Noise`
-    stake: float
+    span: float  # how far apart the targets within reach lie
     limits: tuple[float, float]  # what the rewards allow
 
     def __sub__(self, other: "Influence") -> "Influence":
@@ -54,16 +53,15 @@ class Influence:
         """The estimate, its lower and upper bounds, and any reason not to rely on them."""
         if self.endless > MOST_ENDLESS:
             return np.nan, np.nan, np.nan, Reason.NO_FINITE_VALUE
-        error = standard_error(np.array([self.scores @ self.scores]), self.terms, self.weighted_sums)
-        untried, outside = np.abs(self.unseen_pairs).sum(), np.abs(self.unknown_states).sum()
-        if rests_on_unknown(untried + outside, self.span, error.size):
+        variance, span = np.array([self.scores @ self.scores]), np.array([self.span])
+        outside = np.abs(np.append(self.unseen_pairs, self.unknown_states)).sum(keepdims=True)
+        error = standard_error(variance, self.terms, self.weighted_sums, steps_outside=outside, span=span)
+        if error.unknown.item():
             return np.nan, np.nan, np.nan, Reason.LEAVES_DATA
         half = error.half_width((1 - level) / 2).item()
         least, most = min(self.limits[0], self.estimate), max(self.limits[1], self.estimate)  # in case of rounding
         lower, upper = max(self.estimate - half, least), min(self.estimate + half, most)
-        reason = first_reason(
-            {Reason.CONSTANT: lower == upper}, unexplored(untried, outside, self.stake, error.size), error.reason
-        )
+        reason = first_reason({Reason.CONSTANT: lower == upper}, error.reason)
         return self.estimate, *((lower, upper) if lower < upper else (np.nan, np.nan)), Reason(reason.item())
 
 
@@ -106,7 +104,6 @@ class PolicyErrors:
             unknown_states=unknown_states,
             endless=float(occupancy @ values.endless),
             span=noise.span[from_starts].max(initial=0),
-            stake=noise.stake[from_starts].max(initial=0),
             limits=(
                 noise.low.value[from_starts].min(initial=np.inf),
                 noise.high.value[from_starts].max(initial=-np.inf),

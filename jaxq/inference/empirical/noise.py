@@ -64,7 +64,7 @@ class Noise:
     """The noise in the targets of some `values`.
 
     `pairs` has the errors of the pairs' mean targets, clustered by `unit` unless that is None. `low` and `high` bound
-    the values and the targets within reach of each pair.
+    the values and the targets within reach of each pair, and `span` is how far apart those targets lie.
     """
 
     def __init__(self, values: Values, dependence: Dependence) -> None:
@@ -74,6 +74,7 @@ class Noise:
         residual = np.where(mdp.visits[mdp.row] > 1, values.td_error, values.state_residual)
         self.pairs = MeanErrors(mdp.rows, mdp.row, residual, self.unit)
         self.high, self.low = upper_bounds(values, 1), Bounds(*(-bound for bound in upper_bounds(values, -1)))
+        self.span = self.high.target - self.low.target
         self.allowance = self.allowance_for(values.q, mdp.visits)
 
     def allowance_for(self, mean: Floats, visits: Floats) -> Floats:
@@ -85,17 +86,6 @@ class Noise:
         farthest = np.maximum(self.high.target - mean, mean - self.low.target)
         magnitude = mdp.graph.largest_reachable(self.values.magnitude[mdp.row])
         return UNSEEN_OUTCOMES * (beyond_rounding(farthest, magnitude) / visits) ** 2
-
-    @cached_property
-    def span(self) -> Floats:
-        """How far apart the targets within reach lie, as (2, pair)."""
-        return self.high.target - self.low.target
-
-    @cached_property
-    def stake(self) -> Floats:
-        """What one step that the rows do not show could be worth, as (2, pair)."""
-        mdp = self.values.mdp
-        return self.span + mdp.graph.largest_reachable(np.abs(mdp.rows.reward))
 
     def terms(self, observed: Floats, allowance: Floats, visits: Floats, units: Floats) -> Terms:
         """Means with these variances and counts, and what the rules of reliability ask of the rows as a whole."""

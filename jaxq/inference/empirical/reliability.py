@@ -20,6 +20,7 @@ BARELY_SEEN = 10  # with fewer visits, a pair may lead somewhere that the data n
 FEW_VISITS = 40  # with fewer, the mean of a skewed target is too far from normal
 FEW_UNITS = 8
 SEPARATE_PAIRS = 10  # where more share the variance, they are pooled
+POOLING_POWER = 4
 SLACK = 1.001  # so that rounding does not put a count below its threshold
 
 
@@ -40,19 +41,18 @@ class Reason(IntEnum):
     LEAVES_DATA = 11
     LEADS_OUTSIDE = 12
     UNEXPLORED = 13
-    NEAR_OUTSIDE = 14
-    ENDLESS = 15
-    RARE = 16
-    CONSTANT = 17
-    FEW_UNITS = 18
-    DEPENDENT = 19
-    NO_STARTS = 20
-    TRANSIENT = 21
-    SHORT_BATCHES = 22
-    BIAS = 23
-    NEAR_TIE = 24
-    UNCHECKED = 25
-    NONE = 26
+    ENDLESS = 14
+    RARE = 15
+    CONSTANT = 16
+    FEW_UNITS = 17
+    DEPENDENT = 18
+    NO_STARTS = 19
+    TRANSIENT = 20
+    SHORT_BATCHES = 21
+    BIAS = 22
+    NEAR_TIE = 23
+    UNCHECKED = 24
+    NONE = 25
 
 
 TEXT = {
@@ -70,7 +70,6 @@ TEXT = {
     Reason.LEAVES_DATA: "the policy leaves the data",
     Reason.LEADS_OUTSIDE: "depends on a state that no row leaves",
     Reason.UNEXPLORED: "depends on actions that were never tried",
-    Reason.NEAR_OUTSIDE: "may reach a state whose future is not shown",
     Reason.ENDLESS: "the greedy policy never ends",
     Reason.RARE: "rests on rare pairs or rare outcomes",
     Reason.CONSTANT: "the data never varied",
@@ -129,11 +128,15 @@ class Terms(NamedTuple):
 
 
 class StandardError(NamedTuple):
-    """The standard error of each estimate, its degrees of freedom, and any reason not to rely on it."""
+    """The standard error of each estimate, its degrees of freedom, and any reason not to rely on it.
+
+    An estimate is `unknown` if what the rows do not show could move it by as much as its sampling error.
+    """
 
     size: Floats
     degrees: Floats
     reason: Codes
+    unknown: Flags
     observed_variance: Floats
 
     def half_width(self, tail: Floats | float) -> Floats:
@@ -145,10 +148,13 @@ class StandardError(NamedTuple):
 WeightedSums = Callable[[int, Sequence[Floats]], Floats]
 
 
-def standard_error(observed_variance: Floats, terms: Terms, weighted_sums: WeightedSums) -> StandardError:
+def standard_error(
+    observed_variance: Floats, terms: Terms, weighted_sums: WeightedSums, *, steps_outside: Floats, span: Floats
+) -> StandardError:
     """The standard errors of estimates whose variances, as the rows show them, are `observed_variance`.
 
     An estimate rests on the harmonic mean of its terms' visits and units, weighted by what each adds to its variance.
+    The error allows for its discounted `steps_outside` the rows, each of which may be off by `span`.
     """
     noise = terms.observed + terms.allowance
     # The allowance makes up for few rows, so the degrees of freedom count only what is lost by having fewer units.
@@ -157,7 +163,8 @@ def standard_error(observed_variance: Floats, terms: Terms, weighted_sums: Weigh
         2, [terms.observed, terms.allowance, noise / terms.visits, noise / terms.units, noise * lost]
     )
     per_visit, per_unit, per_degree = (ratio(each, observed + allowance) for each in weighted)
-    pool = 1 if terms.bounded else pool_size(terms, observed, allowance, weighted_sums)
+    sharing, pooling = (1, 1) if terms.bounded else pooling_of(terms, observed, allowance, weighted_sums)
+    pool = np.clip(sharing, 1, pooling)  # the number of terms whose visits add up
     pool_of_units = np.clip(terms.all_units * per_unit, 1, pool)  # a pool has no more units than the log
     reasons: dict[Reason, ArrayLike] = {
         # A few visits that look well behaved are no exception: they are the ones that missed the tail.
@@ -165,46 +172,33 @@ def standard_error(observed_variance: Floats, terms: Terms, weighted_sums: Weigh
         Reason.FEW_UNITS: FEW_UNITS * per_unit > SLACK * pool_of_units,
         Reason.DEPENDENT: terms.dependent,
     }
+    sampling, bias = np.sqrt(observed_variance + allowance / pooling), steps_outside * span
     return StandardError(
-        size=np.sqrt(observed_variance + allowance / pool),
+        size=np.hypot(sampling, bias),
         degrees=pool_of_units / np.maximum(per_degree, 1e-12),
         reason=first_reason(reasons),
+        unknown=(steps_outside > ROUNDING) & (bias >= sampling),
         observed_variance=observed_variance,
     )
 
 
-def pool_size(terms: Terms, observed: Floats, allowance: Floats, weighted_sums: WeightedSums) -> Floats:
-    """How many terms of each estimate count as one, with their visits added and one allowance between them.
+def pooling_of(terms: Terms, observed: Floats, allowance: Floats, weighted_sums: WeightedSums) -> tuple[Floats, Floats]:
+    """The effective number of terms that share each estimate's variance, and the factor that divides its allowance.
 
     An estimate that is spread over many pairs is nearly normal even if each has few visits, and an outcome that one of
-    them missed shows in others. Up to SEPARATE_PAIRS stand alone, and from the square of that number all form one pool.
-    A pool is at most the square of the number that show noise, since pairs that never vary say nothing of the others.
+    them missed shows in others. So the factor grows quickly from 1 once more than SEPARATE_PAIRS share the variance. It
+    stays small if few share the observed part, since pairs that never vary say nothing of the noise in the others.
     """
     noise = terms.observed + terms.allowance
     scale = noise.max() or 1.0  # fourth powers could overflow
     squares = weighted_sums(4, [(noise / scale) ** 2, (terms.observed / scale) ** 2])
     sharing, noisy = ratio((np.stack([observed + allowance, observed]) / scale) ** 2, squares)
-    return np.maximum(np.minimum.reduce([(sharing / SEPARATE_PAIRS) ** 2, sharing, noisy**2]), 1)
+    return sharing, np.maximum(np.minimum(sharing / SEPARATE_PAIRS, noisy), 1) ** POOLING_POWER
 
 
-def matters(effect: Floats | float, error: Floats) -> Flags:
+def matters(effect: Floats, error: Floats) -> Flags:
     """Whether something that could move an estimate by `effect` makes its interval unreliable."""
     return effect > NEGLIGIBLE * error
-
-
-def unexplored(untried: Floats | float, outside: Floats | float, stake: Floats | float, error: Floats) -> Codes:
-    """The reason, if so many steps at `untried` actions and `outside` the rows matter, each worth up to `stake`."""
-    return first_reason(
-        {
-            Reason.UNEXPLORED: matters(untried * stake, error),
-            Reason.NEAR_OUTSIDE: matters((untried + outside) * stake, error),
-        }
-    )
-
-
-def rests_on_unknown(steps: Floats | float, span: Floats | float, error: Floats) -> Flags:
-    """Whether so many `steps` outside the rows, each off by up to `span`, could move an estimate by its error."""
-    return (steps > ROUNDING) & (steps * span >= error)
 
 
 def barely_seen(rows: Transitions) -> Flags:

@@ -82,7 +82,8 @@ class Errors:
         pairs, weighted_sums = self.noise.pairs, partial(self.weighted_sums, wanted)
         observed = weighted_sums(2, [pairs.row_variance])[0] + self.variance_between_units(wanted)
         terms = self.noise.terms(pairs.variance, self.noise.allowance, pairs.visits, pairs.units)
-        return standard_error(observed, terms, weighted_sums)
+        outside, span = wanted.total(self.carried(self.mdp.chance_outside)), wanted.within_reach(self.noise.span)
+        return standard_error(observed, terms, weighted_sums, steps_outside=outside, span=span)
 
     def variance_between_units(self, wanted: Contrasts) -> Floats:
         """The sum over units of the square of what each adds to each contrast's error."""
@@ -101,6 +102,11 @@ class Errors:
         """What each unit adds to the error of each greedy pair, as (unit, state), and those errors' covariance."""
         errors = self.noise.pairs.by_unit[self.solution.greedy].T.tocsr()
         return errors, (errors.T @ errors).toarray()
+
+    @cached_property
+    def stake(self) -> Floats:
+        """What one step that the rows do not show could be worth, as (2, pair)."""
+        return self.noise.span + self.mdp.graph.largest_reachable(np.abs(self.mdp.rows.reward))
 
     @cached_property
     def lead_error(self) -> StandardError:

@@ -17,8 +17,6 @@ from ..empirical.reliability import (
     barely_seen,
     first_reason,
     matters,
-    rests_on_unknown,
-    unexplored,
 )
 from ..empirical.transitions import Floats
 from .contrasts import Contrasts
@@ -41,23 +39,22 @@ def limited(margins: Margins, errors: Errors, wanted: Contrasts, error: Standard
     if wanted.minus is not None:
         low, high = low - high, high - low
     estimate = np.clip(margins.estimate, low, high)  # rounding can take it outside
-    steps_outside = wanted.total(errors.carried(errors.mdp.chance_outside))
-    unknown = rests_on_unknown(steps_outside, wanted.within_reach(noise.span), error.size)
     return Margins(
-        estimate=np.where(unknown, np.nan, estimate),
+        estimate=np.where(error.unknown, np.nan, estimate),
         below=np.minimum(margins.below, estimate - low),
         above=np.minimum(margins.above, high - estimate),
-        reason=first_reason({Reason.LEADS_OUTSIDE: unknown}, margins.reason),
+        reason=first_reason({Reason.LEADS_OUTSIDE: error.unknown}, margins.reason),
     )
 
 
 def plug_in_reasons(errors: Errors, wanted: Contrasts, error: StandardError) -> Codes:
     """Why each plug-in interval is not reliable."""
-    mdp, stake = errors.mdp, wanted.within_reach(errors.noise.stake)
-    untried = wanted.total(errors.occupancy @ mdp.has_untried_action)
-    outside = wanted.total(errors.carried(mdp.chance_outside))
+    mdp, stake = errors.mdp, wanted.within_reach(errors.stake)
+    steps_untried = wanted.total(errors.carried(mdp.chance_outside) + errors.occupancy @ mdp.has_untried_action)
     rare = wanted.total(mdp.visits < BARELY_SEEN) | matters(chance_of_barely_seen(errors, wanted) * stake, error.size)
-    return first_reason({Reason.RARE: rare}, unexplored(untried, outside, stake, error.size), error.reason)
+    return first_reason(
+        {Reason.UNEXPLORED: matters(steps_untried * stake, error.size), Reason.RARE: rare}, error.reason
+    )
 
 
 def strict_reasons(errors: Errors, wanted: Contrasts, error: StandardError) -> Codes:
