@@ -13,7 +13,7 @@ from ...problems.log import Log
 from ...problems.outcomes import start_distribution
 from ..empirical.dependence import Dependence, find_dependence
 from ..empirical.mdp import EmpiricalMDP
-from ..empirical.reliability import TEXT, Reason, checked_level
+from ..empirical.reliability import Reason, checked_level
 from ..empirical.transitions import Floats, Integers, Transitions
 from ..empirical.values import NO_ENDING, PolicyValues
 from .influence import Influence, PolicyErrors, start_shares
@@ -135,8 +135,7 @@ def evaluation_of(value: Influence, level: float, states: pd.Index, actions: pd.
             f"not show: {some(states[largest(unknown)])}."
         )
     outside = float((pairs.sum() + unknown.sum()) / steps)
-    estimate, lower, upper, reason = value.interval(level)
-    return Evaluation(estimate, lower, upper, TEXT[reason], level, outside, tuple(notes))
+    return Evaluation(*value.interval(level), level, outside, tuple(notes))
 
 
 def largest(values: Floats) -> Integers:
@@ -154,5 +153,5 @@ def with_cautions(found: Evaluation, dependence: Dependence, log: Log, start: St
         "Some rows do not carry on from the row before, and each of those counts as the start of an episode. "
         "If the rows are not in order, give the starting state with start=."
     )
-    reason = TEXT[Reason.NO_STARTS] if log.is_shuffled else ""
+    reason = Reason.NO_STARTS.text if log.is_shuffled else ""
     return replace(found, reason=found.reason or reason, notes=(*found.notes, note))

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse, special
 
 from ..empirical.dependence import Dependence
-from ..empirical.noise import MeanErrors, Noise
-from ..empirical.reliability import Reason, Terms, first_reason, standard_error
-from ..empirical.transitions import Floats, Integers, Transitions, ratio, shares, sums
+from ..empirical.noise import MeanErrors, Noise, Terms
+from ..empirical.reliability import Reason, first_reason, in_words, standard_error
+from ..empirical.transitions import Floats, Integers, Transitions, shares, sums
 from ..empirical.values import PolicyValues, beyond_rounding
 
 MOST_ENDLESS = 0.05  # a smaller chance of never ending is taken for a gap in the data
@@ -23,6 +23,7 @@ class Influence:
     """An estimate whose error is, to first order, the sum of the errors of some `terms` times their `weights`."""
 
     estimate: float
+    noise: Noise
     terms: Terms
     weights: Floats
     scores: Floats  # what each independent unit or row adds to the error
@@ -49,20 +50,20 @@ class Influence:
     def weighted_sums(self, power: int, values: Sequence[Floats]) -> Floats:
         return np.stack(values) @ self.weights[:, None] ** power
 
-    def interval(self, level: float) -> tuple[float, float, float, Reason]:
+    def interval(self, level: float) -> tuple[float, float, float, str]:
         """The estimate, its lower and upper bounds, and any reason not to rely on them."""
         if self.endless > MOST_ENDLESS:
-            return np.nan, np.nan, np.nan, Reason.NO_FINITE_VALUE
+            return np.nan, np.nan, np.nan, Reason.NO_FINITE_VALUE.text
         variance, span = np.array([self.scores @ self.scores]), np.array([self.span])
         outside = np.abs(np.append(self.unseen_pairs, self.unknown_states)).sum(keepdims=True)
-        error = standard_error(variance, self.terms, self.weighted_sums, steps_outside=outside, span=span)
+        error = standard_error(variance, self.noise, self.terms, self.weighted_sums, steps_outside=outside, span=span)
         if error.unknown.item():
-            return np.nan, np.nan, np.nan, Reason.LEAVES_DATA
+            return np.nan, np.nan, np.nan, Reason.LEAVES_DATA.text
         half = error.half_width((1 - level) / 2).item()
         least, most = min(self.limits[0], self.estimate), max(self.limits[1], self.estimate)  # in case of rounding
         lower, upper = max(self.estimate - half, least), min(self.estimate + half, most)
-        reason = first_reason({Reason.CONSTANT: lower == upper}, error.reason)
-        return self.estimate, *((lower, upper) if lower < upper else (np.nan, np.nan)), Reason(reason.item())
+        reason = in_words(first_reason({Reason.CONSTANT: lower == upper}, error.reason)).item()
+        return (self.estimate, lower, upper, reason) if lower < upper else (self.estimate, np.nan, np.nan, reason)
 
 
 class PolicyErrors:
@@ -94,8 +95,10 @@ class PolicyErrors:
         known, starts = occupancy * ~values.endless, self.start_errors(v, is_fixed=fixed_start is not None)
         unseen_pairs, unknown_states = self.steps_outside(start, occupancy)
         from_starts = 1, mdp.first[start[mdp.states] > 0]
+        low, high = noise.low.value[from_starts], noise.high.value[from_starts]
         return Influence(
             estimate=float(start @ v),
+            noise=noise,
             terms=self.terms(starts),
             weights=np.concatenate([known[mdp.state] * values.chosen, known * values.as_logged, [1]]),
             scores=known @ self.equation_scores + starts.scores.toarray()[0],
@@ -104,10 +107,7 @@ class PolicyErrors:
             unknown_states=unknown_states,
             endless=float(occupancy @ values.endless),
             span=noise.span[from_starts].max(initial=0),
-            limits=(
-                noise.low.value[from_starts].min(initial=np.inf),
-                noise.high.value[from_starts].max(initial=-np.inf),
-            ),
+            limits=(low.min(initial=np.inf), high.max(initial=-np.inf)),
         )
 
     def start_errors(self, v: Floats, *, is_fixed: bool) -> MeanErrors:
@@ -123,14 +123,13 @@ class PolicyErrors:
     def terms(self, starts: MeanErrors) -> Terms:
         """The mean targets of the pairs, then those of the states, and last the mean value of the starts."""
         mdp, pairs, states = self.mdp, self.pairs, self.states
+        n_starts = max(float(mdp.rows.weight @ mdp.rows.starts), 1)
         for_states = self.noise.allowance_for(self.values.logged_mean[mdp.state], states.visits[mdp.state])
-        return self.noise.terms(
+        return Terms(
             observed=np.concatenate([pairs.variance, states.variance, starts.variance]),
             allowance=np.concatenate([self.noise.allowance[1], for_states[1, mdp.first], [0]]),
             visits=np.concatenate([pairs.visits, states.visits, starts.visits]),
-            units=np.concatenate(
-                [pairs.units, states.units, np.minimum(starts.units, mdp.rows.weight @ mdp.rows.starts)]
-            ).clip(1),
+            units=np.concatenate([pairs.units, states.units, np.minimum(starts.units, n_starts)]),
         )
 
     def steps_outside(self, start: Floats, occupancy: Floats) -> tuple[Floats, Floats]:
@@ -157,11 +156,10 @@ class PolicyErrors:
         np.minimum.at(lowest, mdp.state[mdp.row], values.target)
         np.maximum.at(highest, mdp.state[mdp.row], values.target)
         radius = (highest - lowest)[mdp.state[pairs]] / 2
-        least = ratio(radius, mdp.visits[pairs]) ** 2 + ratio(radius, mdp.visits[others]) ** 2
+        least = (radius / mdp.visits[pairs]) ** 2 + (radius / mdp.visits[others]) ** 2
         error = np.sqrt(np.maximum(self.variance_of_differences(pairs, others), least))
-        degrees = np.where(
-            (clusters >= 2) & (beyond_rounding(error, values.magnitude[pairs]) > 0), clusters - 1, np.nan
-        )
+        varies = beyond_rounding(error, values.magnitude[pairs]) > 0
+        degrees = np.where((clusters >= 2) & varies, clusters - 1, np.nan)
         return estimate, special.stdtrit(np.minimum(degrees, GROUPS), (1 + level) / 2) * error
 
     def variance_of_differences(self, pairs: Integers, others: Integers) -> Floats:

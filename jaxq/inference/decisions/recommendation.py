@@ -11,7 +11,7 @@ from ...common.messages import counted
 from ...common.writing import write_csv
 from ...problems.log import Log
 from ..empirical.mdp import EmpiricalMDP
-from ..empirical.reliability import TEXT, checked_level
+from ..empirical.reliability import checked_level
 from ..empirical.transitions import Floats, Integers, Transitions, shares
 from ..empirical.values import PolicyValues
 from .clusters import Clusters, numbered_by_content
@@ -127,9 +127,7 @@ def recommend(log: Log, gamma: float, level: float = 0.95, *, start: Start = Non
     value, logged = (with_cautions(found, dependence, log, start) for found in (value, logged))
     gain = Evaluation(0.0, 0.0, 0.0, "", level)  # exact, since the policy is the logged one
     if changed.any():
-        estimate, lower, upper, reason = (new - old).interval(level)
-        gain = Evaluation(estimate, lower, upper, TEXT[reason], level, value.outside)
-        gain = with_cautions(gain, dependence, log, start)
+        gain = with_cautions(Evaluation(*(new - old).interval(level), level, value.outside), dependence, log, start)
     table = decision_table(log, choice, errors, judging, level)
     if np.isnan(value.estimate):  # the differences rest on the same policy's values
         table[["difference", "lower", "upper"]] = np.nan

@@ -7,11 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from .dependence import Dependence
-from .reliability import Terms
 from .transitions import Floats, Integers, Transitions, sums
 from .values import Values, beyond_rounding
 
 UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
+
+
+class Terms(NamedTuple):
+    """The means whose errors, weighted and summed, are the error of an estimate. Most are the mean targets of pairs."""
+
+    observed: Floats  # the variance that the rows show
+    allowance: Floats  # the variance that unseen outcomes would add
+    visits: Floats
+    units: Floats
 
 
 class MeanErrors:
@@ -87,19 +95,11 @@ class Noise:
         magnitude = mdp.graph.largest_reachable(self.values.magnitude[mdp.row])
         return UNSEEN_OUTCOMES * (beyond_rounding(farthest, magnitude) / visits) ** 2
 
-    def terms(self, observed: Floats, allowance: Floats, visits: Floats, units: Floats) -> Terms:
-        """Means with these variances and counts, and what the rules of reliability ask of the rows as a whole."""
-        rows = self.values.mdp.rows
-        sizes = np.ones(1) if self.unit is None else sums(self.unit, rows.count)
-        return Terms(
-            observed=observed,
-            allowance=allowance,
-            visits=visits,
-            units=units,
-            all_units=float(sizes.sum() ** 2 / (sizes @ sizes)),
-            bounded=rows.reward_range is not None,
-            dependent=self.dependence.inflation > 1,
-        )
+    @cached_property
+    def effective_units(self) -> float:
+        """The effective number of units in all the rows, or 1 if they have none."""
+        sizes = np.ones(1) if self.unit is None else sums(self.unit, self.values.mdp.rows.count)
+        return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
 def upper_bounds(values: Values, sign: int) -> Bounds:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from .noise import Noise, Terms
 from .transitions import Flags, Floats, Transitions, ratio
 from .values import ROUNDING
 
@@ -27,62 +28,41 @@ SLACK = 1.001  # so that rounding does not put a count below its threshold
 class Reason(IntEnum):
     """Why an interval is not reliable. Where several hold, the first is given."""
 
-    UNAVAILABLE = 0
-    TERMINAL = 1
-    SAME_ACTION = 2
-    SUCCESSOR_ONLY = 3
-    NEVER_SEEN = 4
-    DIVERGED = 5
-    NO_PARTNER = 6
-    UNBOUNDED = 7
-    NO_FINITE_VALUE = 8
-    TOO_LARGE = 9
-    SEEN_ONCE = 10
-    LEAVES_DATA = 11
-    LEADS_OUTSIDE = 12
-    UNEXPLORED = 13
-    ENDLESS = 14
-    RARE = 15
-    CONSTANT = 16
-    FEW_UNITS = 17
-    DEPENDENT = 18
-    NO_STARTS = 19
-    TRANSIENT = 20
-    SHORT_BATCHES = 21
-    BIAS = 22
-    NEAR_TIE = 23
-    UNCHECKED = 24
-    NONE = 25
+    text: str
+
+    def __new__(cls, text: str) -> "Reason":
+        reason = int.__new__(cls, len(cls))
+        reason._value_, reason.text = len(cls), text
+        return reason
+
+    UNAVAILABLE = "action not available"
+    TERMINAL = "terminal state"
+    SAME_ACTION = "an action against itself"
+    SUCCESSOR_ONLY = "state seen only as a successor"
+    NEVER_SEEN = "never seen"
+    DIVERGED = "the run diverged"
+    NO_PARTNER = "extrapolation needs a constant stepsize of at most 0.5"
+    UNBOUNDED = "the empirical MDP has no finite value"
+    NO_FINITE_VALUE = "with gamma = 1 the policy has no finite value in this log"
+    TOO_LARGE = "too many pairs for this method"
+    SEEN_ONCE = "seen once"
+    LEAVES_DATA = "the policy leaves the data"
+    LEADS_OUTSIDE = "depends on a state that no row leaves"
+    UNEXPLORED = "depends on actions that were never tried"
+    ENDLESS = "the greedy policy never ends"
+    RARE = "rests on rare pairs or rare outcomes"
+    CONSTANT = "the data never varied"
+    FEW_UNITS = "rests on few units"
+    DEPENDENT = "rows depend on each other"
+    NO_STARTS = "the log does not show where episodes start"
+    TRANSIENT = "the transient has not faded"
+    SHORT_BATCHES = "batches too short"
+    BIAS = "bias is large beside the width"
+    NEAR_TIE = "near-tie between actions"
+    UNCHECKED = "bias could not be checked"
+    NONE = ""
 
 
-TEXT = {
-    Reason.UNAVAILABLE: "action not available",
-    Reason.TERMINAL: "terminal state",
-    Reason.SAME_ACTION: "an action against itself",
-    Reason.SUCCESSOR_ONLY: "state seen only as a successor",
-    Reason.NEVER_SEEN: "never seen",
-    Reason.DIVERGED: "the run diverged",
-    Reason.NO_PARTNER: "extrapolation needs a constant stepsize of at most 0.5",
-    Reason.UNBOUNDED: "the empirical MDP has no finite value",
-    Reason.NO_FINITE_VALUE: "with gamma = 1 the policy has no finite value in this log",
-    Reason.TOO_LARGE: "too many pairs for this method",
-    Reason.SEEN_ONCE: "seen once",
-    Reason.LEAVES_DATA: "the policy leaves the data",
-    Reason.LEADS_OUTSIDE: "depends on a state that no row leaves",
-    Reason.UNEXPLORED: "depends on actions that were never tried",
-    Reason.ENDLESS: "the greedy policy never ends",
-    Reason.RARE: "rests on rare pairs or rare outcomes",
-    Reason.CONSTANT: "the data never varied",
-    Reason.FEW_UNITS: "rests on few units",
-    Reason.DEPENDENT: "rows depend on each other",
-    Reason.NO_STARTS: "the log does not show where episodes start",
-    Reason.TRANSIENT: "the transient has not faded",
-    Reason.SHORT_BATCHES: "batches too short",
-    Reason.BIAS: "bias is large beside the width",
-    Reason.NEAR_TIE: "near-tie between actions",
-    Reason.UNCHECKED: "bias could not be checked",
-    Reason.NONE: "",
-}
 Codes = NDArray[np.int8]
 
 
@@ -103,28 +83,7 @@ def has_bounds(reason: Codes) -> Flags:
 
 
 def in_words(reason: Codes) -> NDArray[np.object_]:
-    return np.array([TEXT[code] for code in Reason], dtype=object)[reason]
-
-
-class Terms(NamedTuple):
-    """The means whose errors, weighted and summed, are the error of an estimate. Most are the mean targets of pairs.
-
-    Attributes:
-        observed: The variance of each, as the rows show it.
-        allowance: The variance that unseen outcomes would add.
-        visits, units: The effective numbers of rows and of units that each rests on.
-        all_units: The effective number of units in all the rows, or 1 if they have none.
-        bounded: Whether the user gave the range of the rewards, so that the allowance covers any tail.
-        dependent: Whether the rows depend on each other beyond their units.
-    """
-
-    observed: Floats
-    allowance: Floats
-    visits: Floats
-    units: Floats
-    all_units: float
-    bounded: bool
-    dependent: bool
+    return np.array([each.text for each in Reason], dtype=object)[reason]
 
 
 class StandardError(NamedTuple):
@@ -149,28 +108,35 @@ WeightedSums = Callable[[int, Sequence[Floats]], Floats]
 
 
 def standard_error(
-    observed_variance: Floats, terms: Terms, weighted_sums: WeightedSums, *, steps_outside: Floats, span: Floats
+    observed_variance: Floats,
+    noise: Noise,
+    terms: Terms,
+    weighted_sums: WeightedSums,
+    *,
+    steps_outside: Floats,
+    span: Floats,
 ) -> StandardError:
     """The standard errors of estimates whose variances, as the rows show them, are `observed_variance`.
 
     An estimate rests on the harmonic mean of its terms' visits and units, weighted by what each adds to its variance.
     The error allows for its discounted `steps_outside` the rows, each of which may be off by `span`.
     """
-    noise = terms.observed + terms.allowance
+    variance = terms.observed + terms.allowance
+    bounded = noise.values.mdp.rows.reward_range is not None  # then the whole allowance stays, and covers any tail
     # The allowance makes up for few rows, so the degrees of freedom count only what is lost by having fewer units.
     lost = np.maximum(1 / np.maximum(terms.units - 1, 1) - 1 / np.maximum(terms.visits - 1, 1), 0)
     observed, allowance, *weighted = weighted_sums(
-        2, [terms.observed, terms.allowance, noise / terms.visits, noise / terms.units, noise * lost]
+        2, [terms.observed, terms.allowance, variance / terms.visits, variance / terms.units, variance * lost]
     )
     per_visit, per_unit, per_degree = (ratio(each, observed + allowance) for each in weighted)
-    sharing, pooling = (1, 1) if terms.bounded else pooling_of(terms, observed, allowance, weighted_sums)
+    sharing, pooling = (1, 1) if bounded else pooling_of(terms, observed, allowance, weighted_sums)
     pool = np.clip(sharing, 1, pooling)  # the number of terms whose visits add up
-    pool_of_units = np.clip(terms.all_units * per_unit, 1, pool)  # a pool has no more units than the log
+    pool_of_units = np.clip(noise.effective_units * per_unit, 1, pool)  # a pool has no more units than the log
     reasons: dict[Reason, ArrayLike] = {
         # A few visits that look well behaved are no exception: they are the ones that missed the tail.
-        Reason.RARE: (FEW_VISITS * per_visit > SLACK * pool) & (not terms.bounded),
+        Reason.RARE: (FEW_VISITS * per_visit > SLACK * pool) & (not bounded),
         Reason.FEW_UNITS: FEW_UNITS * per_unit > SLACK * pool_of_units,
-        Reason.DEPENDENT: terms.dependent,
+        Reason.DEPENDENT: noise.dependence.inflation > 1,
     }
     sampling, bias = np.sqrt(observed_variance + allowance / pooling), steps_outside * span
     return StandardError(
@@ -189,9 +155,9 @@ def pooling_of(terms: Terms, observed: Floats, allowance: Floats, weighted_sums:
     them missed shows in others. So the factor grows quickly from 1 once more than SEPARATE_PAIRS share the variance. It
     stays small if few share the observed part, since pairs that never vary say nothing of the noise in the others.
     """
-    noise = terms.observed + terms.allowance
-    scale = noise.max() or 1.0  # fourth powers could overflow
-    squares = weighted_sums(4, [(noise / scale) ** 2, (terms.observed / scale) ** 2])
+    variance = terms.observed + terms.allowance
+    scale = variance.max() or 1.0  # fourth powers could overflow
+    squares = weighted_sums(4, [(variance / scale) ** 2, (terms.observed / scale) ** 2])
     sharing, noisy = ratio((np.stack([observed + allowance, observed]) / scale) ** 2, squares)
     return sharing, np.maximum(np.minimum(sharing / SEPARATE_PAIRS, noisy), 1) ** POOLING_POWER
 

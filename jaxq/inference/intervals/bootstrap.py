@@ -9,7 +9,7 @@ from ..empirical.transitions import Floats
 from ..empirical.values import OptimalValues, beyond_rounding
 from .contrasts import Contrasts
 from .errors import ALMOST_ONE, Errors
-from .margins import Margins, limited, strict_reasons
+from .plug_in import Margins, limited, strict_reasons
 
 REPLICATES = 400
 MAX_ENTRIES = 250_000  # pairs times states

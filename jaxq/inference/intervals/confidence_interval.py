@@ -17,7 +17,7 @@ from ..empirical.transitions import Transitions
 from . import bootstrap, plug_in
 from .contrasts import DIMS
 from .iterates import BATCHES, Iterates, batch_means, rule_margins
-from .margins import Margins
+from .plug_in import Margins
 from .restrictions import Available, RewardRange, restricted
 from .table import Fit, Intervals, Method, labelled
 

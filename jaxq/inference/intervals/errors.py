@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ...problems.evaluation import DENSE_STATES, Equations, inverse_without_pivoting
 from ..empirical.dependence import find_dependence
-from ..empirical.noise import Noise
+from ..empirical.noise import Noise, Terms
 from ..empirical.reliability import StandardError, standard_error
 from ..empirical.transitions import Flags, Floats
 from ..empirical.values import OptimalValues
@@ -81,9 +81,9 @@ class Errors:
         """The standard error of each contrast, if the greedy policy is the optimal one."""
         pairs, weighted_sums = self.noise.pairs, partial(self.weighted_sums, wanted)
         observed = weighted_sums(2, [pairs.row_variance])[0] + self.variance_between_units(wanted)
-        terms = self.noise.terms(pairs.variance, self.noise.allowance, pairs.visits, pairs.units)
+        terms = Terms(pairs.variance, self.noise.allowance, pairs.visits, pairs.units)
         outside, span = wanted.total(self.carried(self.mdp.chance_outside)), wanted.within_reach(self.noise.span)
-        return standard_error(observed, terms, weighted_sums, steps_outside=outside, span=span)
+        return standard_error(observed, self.noise, terms, weighted_sums, steps_outside=outside, span=span)
 
     def variance_between_units(self, wanted: Contrasts) -> Floats:
         """The sum over units of the square of what each adds to each contrast's error."""

@@ -34,7 +34,7 @@ from ..empirical.transitions import Floats
 from ..empirical.values import ROUNDING
 from .contrasts import Contrasts
 from .errors import Errors
-from .margins import Margins, strict_reasons
+from .plug_in import Margins, strict_reasons
 
 BATCHES = {"batch_means": 10, "batch_means_rr": 10, "random_scaling": 40}
 RELAXATIONS_PER_TENTH = 10  # of the slowest error, in each tenth of the window

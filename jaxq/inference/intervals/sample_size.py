@@ -8,7 +8,7 @@ from ..empirical.reliability import BARELY_SEEN, FEW_UNITS, FEW_VISITS, Reason, 
 from ..empirical.transitions import Flags, Floats
 from .contrasts import leads
 from .errors import Errors
-from .margins import plug_in_reasons
+from .plug_in import plug_in_reasons
 
 POWER = 0.8
 

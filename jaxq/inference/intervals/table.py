@@ -17,7 +17,7 @@ from ..empirical.transitions import Flags, Transitions
 from ..empirical.values import OptimalValues
 from .contrasts import Contrasts, contrasts, shortages
 from .errors import MAX_ENTRIES, Errors
-from .margins import Margins
+from .plug_in import Margins
 
 COLUMNS = ("estimate", "lower", "upper", "reliable", "reason")
 SLIGHT = 0.01
