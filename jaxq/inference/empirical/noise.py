@@ -7,11 +7,19 @@ import numpy as np
 from scipy import sparse
 
 from .dependence import Dependence
-from .reliability import Terms
 from .transitions import Floats, Integers, Transitions, sums
 from .values import Values, beyond_rounding
 
 UNSEEN_OUTCOMES = 2.0  # as Agresti and Coull add two successes to a binomial count
+
+
+class Terms(NamedTuple):
+    """The means whose errors, weighted and summed, are the error of an estimate. Most are the mean targets of pairs."""
+
+    observed: Floats  # the variance that the rows show
+    allowance: Floats  # the variance that unseen outcomes would add
+    visits: Floats
+    units: Floats
 
 
 class MeanErrors:
@@ -64,7 +72,7 @@ class Noise:
     """The noise in the targets of some `values`.
 
     `pairs` has the errors of the pairs' mean targets, clustered by `unit` unless that is None. `low` and `high` bound
-    the values and the targets within reach of each pair.
+    the values and the targets within reach of each pair, and `span` is how far apart those targets lie.
     """
 
     def __init__(self, values: Values, dependence: Dependence) -> None:
@@ -74,6 +82,7 @@ class Noise:
         residual = np.where(mdp.visits[mdp.row] > 1, values.td_error, values.state_residual)
         self.pairs = MeanErrors(mdp.rows, mdp.row, residual, self.unit)
         self.high, self.low = upper_bounds(values, 1), Bounds(*(-bound for bound in upper_bounds(values, -1)))
+        self.span = self.high.target - self.low.target
         self.allowance = self.allowance_for(values.q, mdp.visits)
 
     def allowance_for(self, mean: Floats, visits: Floats) -> Floats:
@@ -87,29 +96,10 @@ class Noise:
         return UNSEEN_OUTCOMES * (beyond_rounding(farthest, magnitude) / visits) ** 2
 
     @cached_property
-    def span(self) -> Floats:
-        """How far apart the targets within reach lie, as (2, pair)."""
-        return self.high.target - self.low.target
-
-    @cached_property
-    def stake(self) -> Floats:
-        """What one step that the rows do not show could be worth, as (2, pair)."""
-        mdp = self.values.mdp
-        return self.span + mdp.graph.largest_reachable(np.abs(mdp.rows.reward))
-
-    def terms(self, observed: Floats, allowance: Floats, visits: Floats, units: Floats) -> Terms:
-        """Means with these variances and counts, and what the rules of reliability ask of the rows as a whole."""
-        rows = self.values.mdp.rows
-        sizes = np.ones(1) if self.unit is None else sums(self.unit, rows.count)
-        return Terms(
-            observed=observed,
-            allowance=allowance,
-            visits=visits,
-            units=units,
-            all_units=float(sizes.sum() ** 2 / (sizes @ sizes)),
-            bounded=rows.reward_range is not None,
-            dependent=self.dependence.inflation > 1,
-        )
+    def effective_units(self) -> float:
+        """The effective number of units in all the rows, or 1 if they have none."""
+        sizes = np.ones(1) if self.unit is None else sums(self.unit, self.values.mdp.rows.count)
+        return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
 def upper_bounds(values: Values, sign: int) -> Bounds:
