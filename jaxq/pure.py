@@ -230,7 +230,7 @@ def step(
     """
     rule = state.rule if rule is None else rule
     require_rule(rule)
-    state, learner = replace(state, step=jnp.asarray(state.step)), packed(state.learner)
+    state, learner = replace(state, step=jnp.asarray(state.step)), jax.tree.map(jnp.asarray, packed(state.learner))
     chex.assert_rank([alpha, state.position, state.step], 0)
     chex.assert_shape(state.q, rule.shape(source.sampler.for_rule(rule).sizes))
     if is_known(alpha) and not 0 <= float(np.asarray(alpha)) < np.inf:

@@ -145,3 +145,16 @@ def test_a_learner_may_carry_a_key_of_its_own_while_it_is_averaged():
     rule = jaxq.Rule(lambda q0: (q0, jax.random.key(0)), update)
     ours, plain = (after(SOURCE, jaxq.init(SOURCE, rule=r, record="tail_average"), 0.1, 50, r)[0] for r in (rule, None))
     np.testing.assert_allclose(ours.read("tail_average"), plain.read("tail_average"), atol=1e-6, equal_nan=False)
+
+
+def test_a_numpy_learner_is_taken_in_the_precision_at_hand():
+    start = jaxq.init(SOURCE, q0=1.0)
+    by_hand = jaxq.step(SOURCE, start._replace(learner=np.ones((16, 4))), 0.1)[0]
+    chex.assert_trees_all_equal(by_hand.q, jaxq.step(SOURCE, start, 0.1)[0].q)
+
+
+def test_a_rule_that_cannot_be_traced_is_given_true_extras_or_refused():
+    rule = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q + (1.0 if t.visits == 1 else -1.0))
+    assert (jaxq.step(SOURCE, jaxq.init(SOURCE, rule=rule), 0.1)[0].q == 1).all()
+    with pytest.raises(ValueError, match=r"Pass rule= to jaxq\.init"):
+        jaxq.step(SOURCE, jaxq.init(SOURCE), 0.1, rule)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, UInt32
 
 from ..problems import checks
@@ -36,7 +37,8 @@ class Agent(NamedTuple):
     learner: RuleState
     visits: Float[Array, "state action"]
     step: Float[Array, ""]
-    draw: Callable[[Situation, UInt32[Array, ""]], Int[Array, ""]] | None = None  # None under a fixed behaviour
+    draw: Callable[..., Array] | None = None  # that of a Behaviour, or None under a fixed one
+    params: tuple[ArrayLike, ...] = ()  # the Behaviour's
 
 
 @dataclass(frozen=True, eq=False, repr=False)

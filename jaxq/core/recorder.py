@@ -1,14 +1,12 @@
 """The Recorder type: what is kept of a run as it goes, in memory that does not grow with the steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, PyTree
-from numpy.typing import NDArray
 
 from .packing import RuleState, estimate_of
 from .transition import Extras, Transition
@@ -52,14 +50,14 @@ class Request(NamedTuple):
 class Recorder:
     """Something to keep of each run at each stepsize. Subclass it, and pass an instance in `simulate(record=)`.
 
-    `init` and `update` keep a memory, which is any pytree of arrays, and `read` gives the record. All three are JAX
-    functions with no side effects, and compile as a rule does. A subclass must give `name` and `read`.
+    `init` and `update` keep a memory, which is any pytree of arrays, and `read` gives the record. All its methods are
+    JAX functions with no side effects, for one run at one stepsize. A subclass must give `name` and `read`.
 
     Attributes:
         name: Of the record, in a result.
         dims: Labels for the axes of the record, where `...` stands for those of the estimate. By default, a record
             that is shaped like the estimate gets its labels.
-        first_step: `update` changes nothing before this step, so engines may leave it out until then.
+        first_step: `update` is left out before this step.
         is_history: Whether the record is about the past. Then it is not read at the steps in `at`, and it stands if
             its run later diverges.
         own_steps: Steps at which to call `read`, in place of those in `at`. The record is what `combine` makes of that.
@@ -81,26 +79,17 @@ class Recorder:
     name: str
     dims: Dims | None = None
     is_history = False
+    first_step: int = 0
+    restart_step: int | None = None
+    own_steps: Sequence[int] | None = None
     # jaxq traces a user's recorder, and works these out. A built-in one is a pytree and states them, to save that time.
     memory: str | None = None  # names what it keeps; recorders that keep the same thing share it
     extras: Extras = ()  # those of a transition that `update` reads
-    elementwise = False  # whether `read` also takes NumPy arrays of many runs, and so need not be compiled
+    elementwise = False  # whether all but `update` also take NumPy arrays of many runs, and need no compiling
 
     @classmethod
     def of(cls, request: Request) -> "Recorder":
         return cls()
-
-    @property
-    def first_step(self) -> ArrayLike:
-        return 0
-
-    @property
-    def own_steps(self) -> NDArray[np.int64] | None:
-        return None
-
-    @property
-    def restart_step(self) -> ArrayLike | None:
-        return None
 
     @staticmethod
     def estimate(learner: RuleState) -> Array:
@@ -120,14 +109,11 @@ class Recorder:
         raise NotImplementedError(f"{type(self).__name__} needs a method read(self, memory, learner, steps).")
 
     def restart(self, memory: Memory, learner: RuleState) -> Memory:
-        """The memory after `restart_step`. The arrays may have first axes, for many runs at once."""
+        """The memory after `restart_step` steps."""
         return memory
 
-    def combine(self, readings: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The record, from the readings at `own_steps` along a first axis. Its own first axis is the first of `dims`.
-
-        The axes of many runs follow that one. A step that has not been reached holds NaN.
-        """
+    def combine(self, readings: Array) -> ArrayLike:
+        """The record, from the readings at `own_steps` along a first axis. One that was not reached holds NaN."""
         return readings
 
 

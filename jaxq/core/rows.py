@@ -66,6 +66,9 @@ class MarkovRows:
         rows = jax.vmap(draw_slot, (None, 0, 0))(self.slots, cursors, bits)[0]
         return rows, take(self.states, jnp.concatenate([cursors[1:], end[None]]) >> 5)
 
+    def holds(self, positions: NDArray[np.int32]) -> bool:
+        return bool(0 <= positions.min() <= positions.max() < len(self.cursors))
+
     def cursors_at(self, positions: NDArray[np.int32]) -> NDArray[np.uint32]:
         """The native time loops hold a position as its cursor."""
         return self.cursors[positions]
@@ -92,6 +95,9 @@ class RowsInOrder:
 
     def draw(self, position: ArrayLike, clock: Clock, count: int) -> tuple[Array, Array]:
         return clock.later(jnp.arange(count)).low, jnp.full(count, position)
+
+    def holds(self, positions: NDArray[np.int32]) -> bool:
+        return True
 
     def cursors_at(self, positions: NDArray[np.int32]) -> NDArray[np.uint32]:
         return np.zeros(positions.shape, np.uint32)

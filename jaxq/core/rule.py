@@ -257,8 +257,9 @@ def traced_rule(rule: Rule, q0: jax.ShapeDtypeStruct, example: Transition) -> Ru
     init = Traced.of(on_packed(rule.init), q0)
     require_first_state(rule, init.result, q0)
     function = rule.update if isinstance(rule.update, Traced) else PlainUpdate.of(rule)
-    traced = copy.copy(rule)
-    checks.set_fields(traced, init=init, update=Traced.of(function, init.result, example, *example_numbers(rule)))
+    update, traced = Traced.of(function, init.result, example, *example_numbers(rule)), copy.copy(rule)
+    _ = update.result  # so that a mistake is reported here, and not where programs are compared
+    checks.set_fields(traced, init=init, update=update)
     if rule.table_of:
         checks.set_fields(traced, table_of=Traced.of(rule.table_of, example))
     return traced

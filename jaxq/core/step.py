@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array
 from jax.tree_util import PyTreeDef
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int
+from jaxtyping import PyTree
 
 from .batches import require_separate_assignments, update_synchronously
-from .behaviour import Agent, Behaviour, Situation
+from .behaviour import Agent, Behaviour
 from .indexing import add_at, take
 from .jaxprs import Untraceable, arguments_read, is_known, shapes_of
 from .packing import RuleState, described, estimate_of, masked
@@ -30,8 +30,8 @@ from .writes import Assignment, Write, Writes, difference, update_with_writes
 class Carry(NamedTuple):
     """All that a run carries from one step to the next."""
 
-    position: Int[Array, ""]  # among the source's rows
-    visits: Float[Array, "..."] | None  # to each pair; None if nothing depends on them
+    position: PyTree  # among the source's rows; None inside a plug, whose time loop holds it
+    visits: PyTree  # to each pair; None if nothing depends on them
     learner: RuleState  # the rule's packed state
     memories: dict[str, Memory]  # the recorders'
     walker: Walker = None
@@ -50,7 +50,10 @@ class Settings(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Step:
-    """A pytree. Its leaves are the arrays that all runs read, and its structure is the code, so that keys programs."""
+    """A pytree, whose leaves are the arrays that all runs read.
+
+    The code is in its static fields, so steps that differ only in their numbers share one compiled program.
+    """
 
     sampler: Sampler
     recorders: dict[str, Recorder]  # one for each memory
@@ -67,10 +70,11 @@ class Step:
         """The carry before step 0. Its position is yet to be drawn, by `sampler.rows`."""
         sampler, visits = self.sampler, None
         if self.by_visits or "visits" in self.extras or sampler.first_walker is not None:
-            shape = (self.tables,) * (self.tables > 1) + tuple(sampler.sizes.values())
+            pairs = tuple(sampler.sizes.values())
+            shape = (self.tables, *pairs) if self.tables > 1 else pairs
             visits = np.broadcast_to(np.zeros((), estimate_of(learner).dtype), shape)
         memories = {name: recorder.init(learner) for name, recorder in self.recorders.items()}
-        return Carry(np.zeros((), np.int32), visits, learner, memories, sampler.first_walker)  # type: ignore[arg-type]
+        return Carry(np.zeros((), np.int32), visits, learner, memories, sampler.first_walker)
 
     def __call__(
         self, carry: Carry, alpha: Array, settings: Settings, *, row: Array, clock: Clock, number: Array
@@ -79,10 +83,7 @@ class Step:
         chex.assert_rank([alpha, row, number], 0)
         chex.assert_type(number, float)
 
-        def draw(here: Situation, bits: Array) -> Array:
-            return self.draw_action(here, bits, *settings.behaviour_params)  # type: ignore[misc]
-
-        agent = Agent(carry.learner, self.by_pair(carry.visits), number, self.draw_action and draw)  # type: ignore[arg-type]
+        agent = Agent(carry.learner, self.by_pair(carry.visits), number, self.draw_action, settings.behaviour_params)
         t, walker = self.sampler.observe(row, clock, walker=carry.walker, agent=agent, extras=self.extras)
         chex.assert_shape([t.state, t.action, t.reward], (self.sampler.batch,) if self.sampler.batch else ())
         chex.assert_type([t.state, t.action, t.reward, t.discount], [int, int, float, float])
@@ -132,15 +133,13 @@ class Step:
         visits = add_at(visits, entry, 1)
         return visits, take(visits, entry)
 
-    def by_pair(self, visits: Array | None) -> Array:
+    def by_pair(self, visits: PyTree) -> PyTree:
         """The visits to each pair, over all of the rule's tables."""
-        return visits.sum(0) if visits is not None and self.tables > 1 else visits  # type: ignore[return-value]
+        return visits.sum(0) if visits is not None and self.tables > 1 else visits
 
     def at(self, number: int) -> "Step":
         """The step without the recorders that have nothing to do yet at step `number`."""
-        return replace(
-            self, recording=tuple(name for name, r in self.recorders.items() if np.less_equal(r.first_step, number))
-        )
+        return replace(self, recording=tuple(name for name, r in self.recorders.items() if r.first_step <= number))
 
     def example_change(self, learner: RuleState) -> Change:
         """The shapes of what a recorder is shown."""
@@ -215,7 +214,7 @@ def needs_of(rule: Rule, structure: PyTreeDef, leaves: tuple[jax.ShapeDtypeStruc
     try:
         extras = extras_read(rule, learner, t)
     except Untraceable:  # outside `jit`, the pure layer can still step through a rule with Python's own `if`
-        return Needs(tuple(name for name in EXTRAS if name != "visits"), writes_rows=False)
+        return Needs(tuple(EXTRAS), writes_rows=False)
     if rule.table_of:
         extras += extras_among(arguments_read(rule.table_of, t)[0])
     after = jax.eval_shape(update, learner, t, *numbers)

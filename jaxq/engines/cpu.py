@@ -14,7 +14,7 @@ from ..common.cgroups import usable_cores
 from ..core.rows import Rows
 from ..core.step import Carry
 from .compiler.graph import Unsupported
-from .compiler.interleaving import turns_for
+from .compiler.interleaving import interleaving_for
 from .compiler.plug import Plug
 from .cpu_build import compiler_command, plug_address, plug_source, target_macros
 from .engine import Engine
@@ -48,8 +48,8 @@ class Constants(NamedTuple):
 
     @staticmethod
     def of(rows: Rows, settings: NDArray[np.float64], plug: CpuPlug) -> "Constants":
-        about = np.array([plug.address, plug.operations, plug.draws_lone_runs], np.uint64)
-        return Constants(rows.slots, rows.starts, settings, about, plug.shared)
+        address_and_cost = np.array([plug.address, plug.operations, plug.draws_lone_runs], np.uint64)
+        return Constants(rows.slots, rows.starts, settings, address_and_cost, plug.shared)
 
 
 def advance(
@@ -121,5 +121,5 @@ def lanes_for(task: Task) -> Lanes:
 
 def source_of(plug: Plug, task: Task) -> str:
     lanes = lanes_for(task)
-    turns = turns_for(plug.lines, walks_apart=task.walks_apart, runs_a_core=task.runs / usable_cores())
-    return f"#define JAXQ_GROUPS {lanes.groups}\n{plug_source(plug, lanes.width, turns)}"
+    how = interleaving_for(plug.lines, walks_apart=task.walks_apart, runs_a_core=task.runs / usable_cores())
+    return f"#define JAXQ_GROUPS {lanes.groups}\n{plug_source(plug, lanes.width, how)}"

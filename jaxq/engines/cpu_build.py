@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .builds import HEADERS, cache_folder, cached_build
 from .compiler.graph import Unsupported
-from .compiler.interleaving import Turns, learn_function
+from .compiler.interleaving import Interleaving, learn_function
 from .compiler.plug import Plug
 
 # Unlike the wheel, a plug runs only on the processor that built it. Without contraction, a run's bits do not depend on
@@ -57,9 +57,9 @@ def target_macros(command: tuple[str, ...]) -> str:
     return run_compiler(command, "-dM", "-E")
 
 
-def plug_source(plug: Plug, lanes: int, turns: Turns) -> str:
-    macros = f"#define JAXQ_LANES {lanes}\n#define JAXQ_TOGETHER {turns.runs}\n"
-    together = learn_function(plug.lines, turns) if turns.runs > 1 else ""
+def plug_source(plug: Plug, lanes: int, how: Interleaving) -> str:
+    macros = f"#define JAXQ_LANES {lanes}\n#define JAXQ_TOGETHER {how.runs}\n"
+    together = learn_function(plug.lines, how) if how.runs > 1 else ""
     return f'{macros}{plug.text}{together}\n#include "cpu_plug.h"\n'
 
 

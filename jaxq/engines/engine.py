@@ -17,7 +17,7 @@ from .programs import BY_RUN, SHARED, program_for
 from .task import Task
 
 
-class Part(NamedTuple):
+class Share(NamedTuple):
     """One thread's share of a wave, on the devices."""
 
     state: PyTree
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     trail: PyTree = None  # the state at each stop of the last `advance_through`, along a second axis
 
 
-Wave = list[Part]
+Wave = list[Share]
 
 
 def through(
@@ -91,7 +91,7 @@ class Engine:
     def load(self, carry: Carry, runs: NDArray[np.uint32], size: int, most_stops: int = 0) -> Wave:
         """Put a wave on the devices, padded to `size` runs with copies of its last, and with room for a trail."""
         shares = np.split(np.minimum(np.arange(size), len(runs) - 1), self.threads)
-        parts = (Part(self.pack(jax.tree.map(itemgetter(rows), carry)), runs[rows]) for rows in shares)
+        parts = (Share(self.pack(jax.tree.map(itemgetter(rows), carry)), runs[rows]) for rows in shares)
         return [self.place(with_trail(part, most_stops) if most_stops else part, BY_RUN) for part in parts]
 
     def unload(self, wave: Wave, carry: Carry) -> None:
@@ -126,9 +126,9 @@ class Engine:
         shared, options = (self.constants_at(first), clocks, rates), (type(self).kernel, self.options(first))
         program = program_for(through, options, self.mesh, (wave[0].state, wave[0].trail), wave[0].runs, *shared)
 
-        def run(part: Part) -> Part:
+        def run(part: Share) -> Share:
             state, trail = program((part.state, part.trail), part.runs, *shared)
-            return Part(state, part.runs, trail)
+            return Share(state, part.runs, trail)
 
         return on_threads(run, wave)
 
@@ -148,11 +148,11 @@ class Engine:
         return jax.tree.map(like_held, unpacked, carry, is_leaf=lambda node: node is None)
 
 
-def with_trail(part: Part, stops: int) -> Part:
+def with_trail(part: Share, stops: int) -> Share:
     return part._replace(trail=jax.tree.map(lambda one: np.repeat(one[:, None], stops, 1), part.state))
 
 
-def on_threads(run: Callable[[Part], Part], wave: Wave) -> Wave:
+def on_threads(run: Callable[[Share], Share], wave: Wave) -> Wave:
     if len(wave) == 1:
         return [run(wave[0])]
     with ThreadPoolExecutor(len(wave)) as pool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..core.jaxprs import shapes_of
 from ..core.philox import BLOCK_STREAMS, Clock
-from ..core.step import Carry
+from ..core.step import Carry, Settings
 from .compiler.graph import Range
 from .compiler.plug import Plug, Shared, compile_step
 from .task import Task
@@ -45,18 +45,18 @@ def settings_rows(task: Task) -> NDArray[np.float64]:
 
 def table_shapes(task: Task) -> tuple[jax.ShapeDtypeStruct, ...]:
     """The *tables* are the arrays that a plug updates: all of a carry but its position."""
-    return tuple(shapes_of(jax.tree.leaves(task.first._replace(position=None))))  # type: ignore[arg-type]
+    return tuple(shapes_of(jax.tree.leaves(task.first._replace(position=None))))
 
 
 def tables_of(task: Task, carry: Carry) -> Tables:
     """Along (run, column, …), or (run, 1, …) where the columns are alike. In a plug, each counts its own visits."""
     visits = carry.visits if carry.visits is None or task.walks_apart else carry.visits[:, None]
-    return jax.tree.leaves(carry._replace(position=None, visits=visits))  # type: ignore[arg-type]
+    return jax.tree.leaves(carry._replace(position=None, visits=visits))
 
 
 def carry_from(task: Task, tables: Sequence[NDArray[np.generic] | None], cursors: NDArray[np.generic]) -> Carry:
     """Undo `tables_of`."""
-    carry = jax.tree.unflatten(jax.tree.structure(task.first._replace(position=None)), tables)  # type: ignore[arg-type]
+    carry = jax.tree.unflatten(jax.tree.structure(task.first._replace(position=None)), tables)
     visits = carry.visits if carry.visits is None or task.walks_apart else carry.visits[:, 0]
     return carry._replace(position=task.step.sampler.rows.positions_at(cursors.view(np.uint32)), visits=visits)
 
@@ -64,7 +64,7 @@ def carry_from(task: Task, tables: Sequence[NDArray[np.generic] | None], cursors
 def plugs_for(task: Task) -> dict[int, Plug]:
     """A plug for each of the task's turns. Raises Unsupported."""
     ranges = {id(array): Range(low, high) for array, low, high in task.step.sampler.bounds()}
-    tables, carry = jax.tree.flatten(task.first._replace(position=None))  # type: ignore[arg-type]
+    tables, carry = jax.tree.flatten(task.first._replace(position=None))
     shared = (Shared(np.shape(leaf), np.result_type(leaf), ranges.get(id(leaf))) for leaf in jax.tree.leaves(task.step))
     signature = Signature(
         step=jax.tree.structure(task.step),
@@ -91,7 +91,8 @@ def translated(signature: Signature) -> Plug:
         fixed = jax.tree.unflatten(signature.settings, settings)
         return jax.tree.leaves(step(carry, alpha, fixed, row=row, clock=clock, number=number.astype(jnp.float64))[0])
 
-    settings = [None, None, Range(0, signature.variants - 1), *[None] * (signature.settings.num_leaves - 3)]
+    settings: list[Range | None] = [None] * signature.settings.num_leaves
+    settings[Settings._fields.index("variant")] = Range(0, signature.variants - 1)
     with jax.enable_x64(True):
         return compile_step(
             flat_step,

@@ -34,13 +34,20 @@ def fits_q_learning_plug(task: Task) -> bool:
 
 
 def q_learning_plugs(task: Task) -> CpuPlugs:
-    step, (_, actions), pairs = task.step, task.first.learner.shape, task.first.learner.size
-    table, sums, errors = step.sampler.table, *map(step.recorders.get, (IterateSums.memory, SupErrorSum.memory))
+    step, table, pairs, actions = (
+        task.step,
+        task.step.sampler.table,
+        task.first.learner.size,
+        task.first.learner.shape[1],
+    )
+    sums, errors = step.recorders.get(IterateSums.memory), step.recorders.get(SupErrorSum.memory)
     assert table is not None and isinstance(sums, IterateSums | None) and isinstance(errors, SupErrorSum | None)
     lanes = Lanes(task.columns, 8 if task.dtype == "float32" else task.columns if task.columns < 3 else 4)
     entries = pairs + actions  # with one more row, of zeros, which terminated outcomes bootstrap from
     target = np.append(errors.target, np.full(actions, np.nan)) if errors else np.zeros(1)
-    rows = [outcome_rows(table, actions, pairs, words=min(lanes.width, 4))] if step.sampler.rows.walks else table[:5]
+    rows: list[NDArray[np.generic]] = [table.state, table.action, table.reward, table.next_state, table.terminated]
+    if step.sampler.rows.walks:
+        rows = [outcome_rows(table, actions, pairs, words=min(lanes.width, 4))]
 
     def plug(turn: int) -> CpuPlug:
         averaging, origin = IterateSums.memory in step.at(turn).recording, sums.origin(turn) if sums else 0

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.recorder import Request
-from .iterates import TailSum
+from .iterates import Numbers, TailSum
 
 BATCHES = 40
 
@@ -36,10 +36,10 @@ class BatchMeans(TailSum):
         return replace(super().of(request), steps=request.steps)
 
     @property
-    def own_steps(self) -> NDArray[np.int64]:
+    def own_steps(self) -> NDArray[np.int64]:  # type: ignore[override]
         return batch_edges(int(self.burn_in), self.steps)
 
-    def combine(self, readings: NDArray[np.float64]) -> NDArray[np.float64]:
+    def combine(self, readings: Numbers) -> NDArray[np.float64]:
         """A run that was stopped early has no batches, since their edges were meant for its whole length."""
         lengths = np.diff(self.own_steps).reshape(-1, *[1] * (readings.ndim - 1))
         return np.where(np.isnan(readings[-1]), np.nan, np.diff(readings, axis=0) / lengths)

@@ -8,12 +8,14 @@ later ones away, it is set aside, and starts again from 0.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 from numpy.typing import NDArray
 
 from ..core.indexing import add_at
@@ -21,7 +23,7 @@ from ..core.packing import RuleState
 from ..core.recorder import Change, Recorder, Request
 
 Floats = NDArray[np.float64]
-Numbers: TypeAlias = Any  # JAX arrays inside the step, and NumPy arrays of many runs on the host
+Numbers: TypeAlias = PyTree[ArrayLike]  # JAX arrays inside the step, and NumPy arrays of many runs on the host
 
 
 @jax.tree_util.register_dataclass
@@ -74,11 +76,11 @@ class IterateSums(Recorder):
         return memory._replace(moment=moment)
 
     @property
-    def first_step(self) -> Numbers:
+    def first_step(self) -> Numbers:  # type: ignore[override]
         return 0 if self.from_start else self.burn_in
 
     @property
-    def restart_step(self) -> Numbers:
+    def restart_step(self) -> Numbers:  # type: ignore[override]
         return self.burn_in if self.from_start else None
 
     def restart(self, memory: Sums, learner: RuleState) -> Sums:

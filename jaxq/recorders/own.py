@@ -1,25 +1,32 @@
 """A user's own recorders, in the form that the step and stored results need."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from numpy.typing import NDArray
+from jaxtyping import PyTree
 
+from ..common.numbers import whole
 from ..core.jaxprs import arguments_read, explained_tracer_errors, shapes_of
 from ..core.packing import RuleState, described, unpacked
 from ..core.recorder import Change, Dims, Memory, Recorder
 from ..core.traced import Traced
 from ..core.transition import Extras, extras_among
 
+MOST_STEPS = 2**53
 
+
+@dataclass(frozen=True)
 class StateFunction(Recorder):
     """A function of the learner's state. It keeps nothing, so it costs time only at the steps where it is read."""
 
-    def __init__(self, name: str, function: Callable[[RuleState], ArrayLike], dims: Dims | None) -> None:
-        self.name, self.function, self.dims = name, function, dims
+    name: str
+    function: Callable[[RuleState], ArrayLike]
+    dims: Dims | None = None
 
     @staticmethod
     def given(name: str, given: object) -> "StateFunction":
@@ -33,96 +40,127 @@ class StateFunction(Recorder):
         return self.function(learner)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Methods:
-    """A recorder's methods, on a packed learner. The memory is held in a list, so files number its arrays."""
+@dataclass(frozen=True, repr=False)
+class Method:
+    """One method of a recorder, made to take packed learners."""
 
-    recorder: Recorder
+    recorder: Recorder = field(hash=False)
+    name: str
 
-    def init(self, learner: RuleState) -> Memory:
-        return [jax.tree.map(jax.numpy.asarray, self.recorder.init(unpacked(learner)))]
+    def __call__(self, *arguments: PyTree) -> PyTree:
+        def given(one: PyTree) -> PyTree:
+            is_change = isinstance(one, Change)
+            return one._replace(before=unpacked(one.before), after=unpacked(one.after)) if is_change else unpacked(one)
 
-    def update(self, memory: Memory, change: Change) -> Memory:
-        change = change._replace(before=unpacked(change.before), after=unpacked(change.after))
-        return [self.recorder.update(memory[0], change)]
-
-    def read(self, memory: Memory, learner: RuleState, steps: ArrayLike) -> ArrayLike:
-        return self.recorder.read(memory and memory[0], unpacked(learner), steps)
+        return jax.tree.map(jnp.asarray, getattr(self.recorder, self.name)(*map(given, arguments)))
 
     def __repr__(self) -> str:
-        return f"the recorder {self.recorder.name}"
+        return f"{self.name} of the recorder {self.recorder.name}"
+
+
+class Timing(NamedTuple):
+    first_step: int = 0
+    restart_step: int | None = None
+    own_steps: tuple[int, ...] | None = None
+
+    @staticmethod
+    def of(recorder: Recorder) -> "Timing":
+        def checked(step: object) -> int:
+            return whole(step, f"A step of the recorder {recorder.name}", least=0, most=MOST_STEPS)
+
+        restart, own = recorder.restart_step, recorder.own_steps
+        return Timing(
+            checked(recorder.first_step),
+            None if restart is None else checked(restart),
+            None if own is None else tuple(sorted(map(checked, own))),
+        )
 
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class OwnRecorder(Recorder):
-    """Two are equal if they compute the same, so they share a compiled program."""
+    """Two are equal if they compute the same, so they share a compiled program.
+
+    Its memory is the user's inside a list, so that files number its arrays and no name can clash.
+    """
 
     name: str
     dims: Dims | None = field()
-    functions: tuple[Callable[..., Memory], ...]  # read, and then init and update if it keeps anything
+    methods: dict[str, Callable[..., PyTree]] = field(hash=False)  # only those that are used
+    timing: Timing = field(default_factory=Timing)
     extras: Extras = ()
     is_history: bool = False
-    original: Recorder = field(default_factory=Recorder, compare=False)
+    infers_dims: bool = False  # whether `dims` were worked out, and so follow the rule
+
+    def __post_init__(self) -> None:
+        vars(self).update(self.timing._asdict(), memory=f"memory_of_{self.name}" if "update" in self.methods else None)
 
     @staticmethod
     def checked(recorder: Recorder, change: Change, *, traced: bool) -> "OwnRecorder":
         """Try it on the shapes of a `change`. If `traced`, it stays as it is now, whatever happens to its globals."""
-        if isinstance(recorder, OwnRecorder):
-            functions, original = recorder.functions, recorder.original
+        if not isinstance(recorder, OwnRecorder):
+            dims = recorder.dims
+            dims = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
+            every = {name: Method(recorder, name) for name in ("init", "update", "restart", "read", "combine")}
+            recorder = OwnRecorder(
+                recorder.name, dims, {**every}, Timing.of(recorder), (), recorder.is_history, dims is None
+            )
+        given, methods = recorder.methods, {}
+
+        def tried(name: str, *examples: PyTree) -> PyTree:
+            """The shapes of what this method returns."""
+            methods[name] = Traced.of(given[name], *examples) if traced else given[name]
+            with explained_tracer_errors():
+                return jax.eval_shape(methods[name], *examples)
+
+        learner, extras = change.before, Extras()
+        memory = shapes_of(tried("init", learner)) if "init" in given else None
+        if jax.tree.leaves(memory):
+            require_memory_kept(recorder.name, memory, tried("update", memory, change))
+            if recorder.restart_step is not None:
+                require_memory_kept(recorder.name, memory, tried("restart", memory, learner))
+            extras = extras_among(arguments_read(methods["update"], memory, change)[1].transition)
         else:
-            methods, original = Methods(recorder), recorder
-            functions = methods.read, methods.init, methods.update
-        fix = Traced.of if traced else lambda function, *_: function
-        read, *keeping = functions
-        learner, memory, extras = change.before, None, Extras()
-        with explained_tracer_errors():
-            if keeping and jax.tree.leaves(kept := jax.eval_shape(init := fix(keeping[0], learner), learner)):
-                memory = shapes_of(kept)
-                keeping = [init, update := fix(keeping[1], memory, change)]
-                require_same_memory(recorder.name, memory, jax.eval_shape(update, memory, change))
-                extras = extras_among(arguments_read(update, memory, change)[1].transition)
-            else:
-                keeping = []
-        dims = (recorder.dims,) if isinstance(recorder.dims, str) else recorder.dims and tuple(recorder.dims)
-        functions = fix(read, memory, learner, change.step), *keeping
-        return OwnRecorder(recorder.name, dims, functions, extras, recorder.is_history, original)
-
-    @property
-    def memory(self) -> str | None:  # type: ignore[override]
-        return f"memory_of_{self.name}" if len(self.functions) > 1 else None
-
-    @property
-    def first_step(self) -> ArrayLike:
-        return self.original.first_step
-
-    @property
-    def own_steps(self) -> NDArray[np.int64] | None:
-        return None if self.original.own_steps is None else np.sort(self.original.own_steps).astype(np.int64)
-
-    @property
-    def restart_step(self) -> ArrayLike | None:
-        return self.original.restart_step
+            memory, methods = None, {}
+        try:
+            reading = tried("read", memory, learner, change.step)
+        except TypeError as error:
+            raise ValueError(
+                f"JAX cannot trace the record {recorder.name} on the learner's state, {described(learner)}. "
+                f"Write it with jax.numpy. {error}"
+            ) from error
+        if not isinstance(reading, jax.ShapeDtypeStruct) or np.dtype(reading.dtype).kind not in "biuf":
+            raise ValueError(
+                f"The record {recorder.name} gives {described(reading)}. It must give one array of real numbers."
+            )
+        if recorder.own_steps is not None:
+            tried("combine", jax.ShapeDtypeStruct((len(recorder.own_steps), *reading.shape), change.step.dtype))
+        return replace(recorder, methods=methods, extras=extras, dims=None if recorder.infers_dims else recorder.dims)
 
     def init(self, learner: RuleState) -> Memory:
-        return self.functions[1](learner) if self.memory else None
+        return [self.methods["init"](learner)] if self.memory else None
 
     def update(self, memory: Memory, change: Change) -> Memory:
-        return self.functions[2](memory, change)
+        def updated() -> Memory:
+            return [self.methods["update"](memory[0], change)]
+
+        return jax.lax.cond(change.step >= self.first_step, updated, lambda: memory) if self.first_step else updated()
 
     def read(self, memory: Memory, learner: RuleState, steps: ArrayLike) -> ArrayLike:
-        return self.functions[0](memory, learner, steps)
+        return self.methods["read"](memory and memory[0], learner, steps)
 
     def restart(self, memory: Memory, learner: RuleState) -> Memory:
-        return [self.original.restart(memory[0], unpacked(learner))]
+        return [self.methods["restart"](memory[0], learner)]
 
-    def combine(self, readings: NDArray[np.float64]) -> NDArray[np.float64]:
-        return self.original.combine(readings)
+    def combine(self, readings: ArrayLike) -> ArrayLike:
+        return self.methods["combine"](readings)
 
 
-def require_same_memory(name: str, memory: Memory, after: Memory) -> None:
+def require_memory_kept(name: str, memory: Memory, after: Memory) -> None:
+    if any(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key) for leaf in jax.tree.leaves(memory)):
+        raise ValueError(f"The recorder {name} keeps a JAX key. Keep its jax.random.key_data, or use transition.key.")
     if described(after) != described(memory):
         raise ValueError(
-            f"update of the recorder {name} is given {described(memory[0])} and returns {described(after[0])}. It "
-            "must return the new memory, with the same structure, shapes and types."
+            f"The recorder {name} is given the memory {described(memory)} and returns {described(after)}. It must "
+            "return the new memory, with the same structure, shapes and types."
         )

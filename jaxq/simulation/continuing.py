@@ -3,7 +3,6 @@
 import inspect
 from dataclasses import replace
 
-import numpy as np
 import xarray as xr
 
 from ..common.jax_settings import standard_promotion
@@ -107,7 +106,7 @@ def reusable_work(old: Study, new: Study, arrays: Arrays) -> Work | None:
         return None
     if new.reduce and (moved or longer):  # it keeps no runs
         return None
-    if not all(np.array_equal(a.own_steps, b.own_steps) for a, b in zip(old.recorders, new.recorders, strict=True)):  # type: ignore[arg-type]
+    if any(one.own_steps is not None for one in new.recorders if one.name in names):  # which follow the study's length
         return None
     work = unsealed(old, arrays)
     if moved:
@@ -144,6 +143,8 @@ def rerun(
 @standard_promotion()
 def trajectory(result: Result, run: int | None = None) -> Log:
     """The transitions of one simulated run, the first by default, as a log. Replaying it gives that run's result.
+
+    A log holds no next action, so that is not true of a rule that reads one under `sampling="iid"`.
 
     >>> import jaxq
     >>> result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, steps=1000)

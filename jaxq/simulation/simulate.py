@@ -90,7 +90,7 @@ def simulate(
             f"simulate takes an MDP, not {type(mdp).__name__}. Get one from MDP.from_arrays, read_mdp or jaxq.envs. "
             "For a log, use replay."
         )
-    study = make_study(locals() | {"problem": mdp})
+    study = make_study(locals() | {"problem": mdp})  # every argument, under its name
     return execute(study, engine, progress=progress, checkpoint=checkpoint)
 
 

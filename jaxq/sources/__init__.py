@@ -37,7 +37,7 @@ def make_source(
     if isinstance(problem, Log):
         if sampling != Walk.sampling:
             raise ValueError(f"A log is read in order. For {sampling} sampling, simulate log.to_mdp(gamma).")
-        if not (behaviour is time_limit is None):
+        if behaviour is not None or time_limit is not None:
             raise ValueError(Replay.AS_RECORDED)
         return Replay(problem, dims, checks.discount(gamma))
     explores = as_behaviour(behaviour) is not None

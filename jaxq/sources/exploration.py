@@ -98,7 +98,7 @@ class ExplorationSampler(ModelSampler):
 
     def choose(self, state: Array, agent: Agent, bits: Array) -> Int[Array, ""]:
         if agent.draw is not None:
-            return agent.draw(self.situation(state, agent), bits)
+            return agent.draw(self.situation(state, agent), bits, *agent.params)
         assert self.behaviour is not None
         return draw_action(take(self.behaviour, state), bits)
 

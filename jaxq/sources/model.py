@@ -128,6 +128,9 @@ class Model(FiniteSource):
         )
         return [message] if len(unseen) else []
 
+    def summary(self) -> list[str]:
+        return [] if self.sampling == "trajectory" else [f"sampling: {self.sampling}"]
+
     def long_run(self, rule: Rule, exponent: float) -> list[Visits]:
         return [Visits(self.mdp, self.policy, exponent=exponent)]
 

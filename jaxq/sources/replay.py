@@ -77,10 +77,8 @@ class Replay(FiniteSource):
 
     @cached_property
     def ordered(self) -> Log:
-        """The log, in the order in which the rule meets its rows. Units come as they first appear."""
-        return (
-            rows_of(self.log, np.argsort(pd.factorize(self.log.unit)[0], kind="stable")) if self.by_unit else self.log
-        )
+        """The log, in the order in which the rule meets its rows."""
+        return rows_of(self.log, unit_by_unit(self.log)) if self.by_unit else self.log
 
     @property
     def live(self) -> NDArray[np.bool_]:
@@ -173,12 +171,19 @@ def require_no_haven(log: Log) -> None:
         )
 
 
+def unit_by_unit(log: Log) -> NDArray[np.intp]:
+    """The numbers of the rows, with those of each unit together. Units come in the order in which they first appear."""
+    return np.arange(len(log)) if log.unit is None else np.argsort(pd.factorize(log.unit)[0], kind="stable")
+
+
 def episode_ends(log: Log) -> NDArray[np.bool_]:
-    """An episode also ends where the next row starts from somewhere else, or belongs to another unit."""
-    leaves = log.state[1:] != log.next_state[:-1]
+    """An episode also ends where the unit's next row starts from somewhere else, or where another unit follows."""
+    order, leaves = unit_by_unit(log), np.zeros(len(log), bool)
+    rows, following = order[:-1], order[1:]
+    leaves[rows] = log.state[following] != log.next_state[rows]
     if log.unit is not None:
-        leaves |= np.diff(log.unit) != 0
-    return log.terminated | log.truncated | np.append(leaves, False)
+        leaves[rows] |= log.unit[following] != log.unit[rows]
+    return log.terminated | log.truncated | leaves
 
 
 def next_actions(log: Log) -> NDArray[np.int32]:

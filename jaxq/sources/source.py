@@ -112,7 +112,7 @@ class Source(Part, ABC):
 
     @property
     def learned(self) -> NDArray[np.bool_]:
-        """Those that are learned. Results hold NaN at the others."""
+        """The entries of an estimate that the rule gets to update. Results hold NaN at the others."""
         return self.reached
 
     def summary(self) -> list[str]:

@@ -56,5 +56,6 @@ def test_they_follow_the_steps_of_an_extended_or_interrupted_study():
     with interrupted_at(0.5), pytest.raises(jaxq.Interrupted) as stop:
         run(400, progress=True)
     assert stop.value.result.batch_means.isnull().all()
+    assert_same_bits(jaxq.extend(stop.value.result, runs=3), jaxq.rerun(stop.value.result, runs=3))
     assert_same_bits(stop.value.resume(), run(400))
     assert np.isfinite(jaxq.confidence_interval(stop.value.result, method="batch_means").upper).any()

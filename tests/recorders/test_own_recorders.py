@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxq
@@ -53,7 +54,7 @@ class Travelled(jaxq.Recorder):
 
     def update(self, memory, change):
         for place, amount in change.writes:
-            memory = memory.at[place].add(abs(amount) * (change.step >= self.first_step))
+            memory = memory.at[place].add(abs(amount))
         return memory
 
     def read(self, memory, learner, steps):
@@ -138,7 +139,7 @@ def test_it_can_be_read_at_steps_of_its_own_and_restart():
             return learner
 
         def combine(self, readings):
-            return np.diff(readings, axis=0)
+            return jnp.diff(readings, axis=0)
 
     class LatePeak(Peak):
         restart_step = 25
@@ -150,6 +151,78 @@ def test_it_can_be_read_at_steps_of_its_own_and_restart():
     iterates = iterates_of(result)
     np.testing.assert_allclose(result.moves[0, 0], np.diff(iterates[[0, 10, 40]], axis=0), atol=1e-12)
     np.testing.assert_allclose(result.peak[0, 0], iterates[25:].max(0), atol=1e-12)
+
+
+class Count(jaxq.Recorder):
+    name = "count"
+
+    def __init__(self, **steps):
+        vars(self).update(steps)
+
+    def init(self, learner):
+        return 0.0
+
+    def update(self, memory, change):
+        return memory + 1
+
+    def restart(self, memory, learner):
+        return memory.at[()].set(self.estimate(learner).max())
+
+    def read(self, memory, learner, steps):
+        return memory
+
+
+@pytest.mark.slow
+def test_each_method_sees_one_run_at_one_stepsize():
+    class Mean(jaxq.Recorder):
+        name, own_steps = "average", (10, 50)
+
+        def read(self, memory, learner, steps):
+            return learner
+
+        def combine(self, readings):
+            return readings.mean(0)
+
+    result = jaxq.simulate(MDP, [0.1, 0.5], 60, 3, record=["last", Count(restart_step=50), Mean()], at=[10, 50])
+    np.testing.assert_allclose(result.count, result.last_at.sel(step=50).max(["state", "action"]) + 10, atol=1e-12)
+    np.testing.assert_allclose(result.average, result.last_at.values.mean(2), atol=1e-12)
+    assert len(np.unique(result.count)) == 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("attribute", ["first_step", "restart_step", "own_steps"])
+def test_its_steps_are_fixed_when_the_call_starts_and_are_compared(attribute, tmp_path):
+    early, late = ([10, 20], [50, 90]) if attribute == "own_steps" else (30, 80)
+    recorder = Count(**{attribute: early})
+    result = jaxq.simulate(MDP, 0.5, 100, record=recorder, checkpoint=tmp_path / "c")
+    result.save(tmp_path / "r.nc")
+    setattr(recorder, attribute, late)
+    expected = jaxq.simulate(MDP, 0.5, 200, 2, record=Count(**{attribute: early}))
+    assert_same_bits(jaxq.extend(result, 200, 2), expected)
+    assert_same_bits(jaxq.extend(jaxq.load(tmp_path / "r.nc"), 200, 2, record=Count(**{attribute: early})), expected)
+    with pytest.raises(ValueError, match="other arguments"):
+        jaxq.simulate(MDP, 0.5, 100, record=recorder, checkpoint=tmp_path / "c")
+    with pytest.raises(ValueError, match="not what this result was made with"):
+        jaxq.extend(jaxq.load(tmp_path / "r.nc"), 200, record=recorder)
+
+
+def test_it_starts_late_in_the_pure_layer_too_and_equal_states_have_one_structure():
+    source = jaxq.sampler(MDP)
+    start = jaxq.init(source, record=Count(first_step=30))
+    assert jax.lax.scan(lambda state, _: jaxq.step(source, state, 0.5), start, length=100)[0].read("count") == 70
+    one, other = (jax.tree.structure(jaxq.init(source, record={"top": jnp.max})) for _ in range(2))
+    assert one == other
+
+
+def test_it_sees_the_episodes_of_units_that_alternate():
+    unit = pd.DataFrame({"s": range(5), "a": 0, "r": 1.0, "sp": range(1, 6), "terminated": [False] * 4 + [True]})
+    log = jaxq.read_log(pd.concat([unit.assign(unit=0), unit.assign(unit=1)]).sort_index(kind="stable"))
+    assert jaxq.replay(log, 0.5, 0.9, record=Paid()).paid.values.ravel().tolist() == [2, 10]
+
+
+def test_labels_that_were_worked_out_follow_the_rule_of_a_rerun():
+    result = jaxq.rerun(jaxq.simulate(MDP, 0.5, 10, record={"same": lambda q: q}), rule=jaxq.rules.td0())
+    assert result.same.dims == ("run", "stepsize", "state")
 
 
 def faulty(**parts):
@@ -167,6 +240,9 @@ def faulty(**parts):
         (faulty(update=lambda self, memory, change: memory if change.step else -memory), "jnp.where"),
         (faulty(update=lambda self, memory, change: memory + change.transition.next_action), "would change the run"),
         (faulty(read=lambda self, memory, learner, steps: (memory, steps)), "one array"),
+        (faulty(init=lambda self, learner: jax.random.key(0), update=lambda self, key, change: key), "key_data"),
+        (faulty(first_step=-1), "A step of the recorder peak"),
+        ([faulty(dims=("k", "action")), faulty(name="top", dims=("state", "k"))], "does not fit the dims"),
         (faulty(read=jaxq.Recorder.read), "needs a method read"),
     ],
 )

@@ -17,26 +17,26 @@ JAXQ_INLINE void learn(const Inputs (&in)[{runs}], const Now* now, const i64* ro
 WHOLE_STEP = "  { const Inputs one[] = {in[@]}; learn(one, now + @, row + @, alpha, ahead + @, k); }".replace("@", RUN)
 
 
-class Turns(NamedTuple):
+class Interleaving(NamedTuple):
     runs: int
     lines: int | None = None  # that a run takes in its turn; None is the whole step
 
 
-def turns_for(lines: Sequence[str], *, walks_apart: bool, runs_a_core: float) -> Turns:
+def interleaving_for(lines: Sequence[str], *, walks_apart: bool, runs_a_core: float) -> Interleaving:
     if len(lines) > LONGEST_SHARED:
-        return Turns(1)
+        return Interleaving(1)
     # A step that chooses its own action is one long chain of reads. Eight runs fill its waits, and longer turns keep
     # them from running out of registers. With fewer runs a core, the time loop hands out only four at a time.
     if walks_apart and runs_a_core >= 32 and len(lines) <= LONGEST_SHARED // 2:
-        return Turns(2 * RUNS_TOGETHER, 12)
+        return Interleaving(2 * RUNS_TOGETHER, 12)
     # Without a chain, such as a polynomial, mixing the runs only costs registers.
     chained = walks_apart or any("multiply_add" in line for line in lines)
-    return Turns(RUNS_TOGETHER, 1 if chained else None)
+    return Interleaving(RUNS_TOGETHER, 1 if chained else None)
 
 
-def learn_function(lines: Sequence[str], turns: Turns) -> str:
-    body = interleaved(lines, turns.runs, turns.lines) if turns.lines else interleaved([WHOLE_STEP], turns.runs)
-    return LEARN.format(runs=turns.runs, body=body)
+def learn_function(lines: Sequence[str], how: Interleaving) -> str:
+    body = interleaved(lines, how.runs, how.lines) if how.lines else interleaved([WHOLE_STEP], how.runs)
+    return LEARN.format(runs=how.runs, body=body)
 
 
 def interleaved(lines: Sequence[str], runs: int, turn: int = 1) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ...core.philox import BLOCK_STREAMS
 from .arrays import filled, from_memory
 from .graph import BOOL, F64, I64, U32, Node, Range, Unsupported, ancestors
-from .interleaving import Turns, interleaved, learn_function
+from .interleaving import Interleaving, interleaved, learn_function
 from .source import RUN, Writer, always_needed, roots_of, type_of
 from .stores import Loop, Table, plan_stores
 from .translate import Translator
@@ -124,7 +124,7 @@ def written_out(
         settings=settings,
         drawing=interleaved(drawing.lines, 1),
     )
-    text += learn_function(learning.lines, Turns(runs=1, lines=1))
+    text += learn_function(learning.lines, Interleaving(runs=1, lines=1))
     return Plug(text, learning.lines, shared[given_arrays:], operations, learning.scratch_bytes)
 
 

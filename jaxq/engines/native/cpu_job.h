@@ -11,16 +11,16 @@ FillBits fill_bits_baseline, fill_bits_avx2, fill_bits_avx512;
 constexpr int kSpareBlocks = 7;
 
 constexpr int kTile = 1024;
-constexpr int kRow = kTile + 48;  // room for whole blocks of bits, and rows that do not share cache sets
-static_assert(kRow >= kTile + 4 * (1 + kSpareBlocks));
-constexpr int kWalkers = 8;  // each step waits for the one before, so independent runs are interleaved
+constexpr int kTileRoom = kTile + 48;  // room for whole blocks of bits, and rows that do not share cache sets
+static_assert(kTileRoom >= kTile + 4 * (1 + kSpareBlocks));
+constexpr int kInterleaved = 8;  // each step waits for the one before, so independent runs are interleaved
 
 // Some steps of some runs. They are drawn first, and then learned from.
 struct Tile {
   u64 run, step;  // the first of each
   int count;
-  u32 bits[kWalkers][kRow];  // from the start of the block that holds `step`
-  u32 drawn[kWalkers][kRow];
+  u32 bits[kInterleaved][kTileRoom];  // from the start of the block that holds `step`
+  u32 drawn[kInterleaved][kTileRoom];
 };
 
 struct Job;

@@ -48,8 +48,8 @@ void advance_together(const Job& job, u64 run) {
 }
 
 void advance(const Job& job, u64 begin, u64 end) {
-  for (; begin + kWalkers <= end; begin += kWalkers) advance_together<kWalkers>(job, begin);
-  for (; begin + kWalkers / 2 <= end; begin += kWalkers / 2) advance_together<kWalkers / 2>(job, begin);
+  for (; begin + kInterleaved <= end; begin += kInterleaved) advance_together<kInterleaved>(job, begin);
+  for (; begin + kInterleaved / 2 <= end; begin += kInterleaved / 2) advance_together<kInterleaved / 2>(job, begin);
   for (; begin < end; begin++) advance_together<1>(job, begin);
 }
 

@@ -2,6 +2,7 @@
 // jaxq/rules/q_learning.py is its definition, and jaxq/engines/q_learning_plug.py lays out its arrays. Beyond a compiled
 // plug, it takes float32 and tracks the largest error at constant cost.
 //
+// Read from the end: `q_learning` calls `learn_tile`, which calls `learn_tabular` for each step.
 // A Value holds one number for each of several stepsizes.
 #pragma once
 
@@ -11,7 +12,7 @@
 namespace jaxq {
 namespace {
 
-constexpr int kLearners = 4;  // fewer than walkers, as their tables need room in the cache
+constexpr int kLearners = 4;  // fewer than are drawn together, as their tables need room in the cache
 
 // The entry that is updated and the row that it bootstraps from, as distances into a table in units of 8 bytes, which
 // a processor scales for free. A terminated outcome leads to an extra row of zeros, so the discount is always gamma.
@@ -94,7 +95,7 @@ JAXQ_INLINE Entry* at(Entry* table, u64& words) {
 }
 
 JAXQ_INLINE Visit visit_of(const Outcome* outcomes, u32 slot) {
-  u64 words = u32(slot + slot);
+  u64 words = u32(slot + slot);  // an Outcome is two words
   const u64 entry = at<Outcome>(outcomes, words)->entry, next_row = at<Outcome>(outcomes, words)->next_row;
   return {entry, next_row, at<Outcome>(outcomes, words)->reward};
 }
@@ -147,6 +148,7 @@ JAXQ_INLINE Value learn_tabular(const Problem& problem, Learner<Value, Sum>& lea
                                 Value alpha, double age) {
   const Value best = best_in_row(learner.q, outcome.next_row, problem.actions);
   const Value old = *at<Value>(learner.q, outcome.entry);
+  // Subtracting a vector of zeros copies a number to every lane.
   const Value reward = Real(outcome.reward) - Value{}, gamma = Real(problem.gamma) - Value{};
   write(problem, learner, outcome.entry, old, moved_towards_target(old, reward, gamma, best, alpha), age);
   return old;
@@ -173,6 +175,7 @@ JAXQ_INLINE void learn(const Problem& problem, Learner<Value, Value>& learner, V
 }
 
 JAXQ_INLINE Visit logged(const LogColumns& log, u64 row, u32 actions, u32 pairs, u32 words) {
+  // `ended` has every bit set or none, so the row of zeros is chosen without a branch.
   const u32 next_row = log.next_state[row] * actions, ended = -u32{log.terminated[row]};
   return {u32(log.state[row] * actions + log.action[row]) * words, (next_row + ((pairs - next_row) & ended)) * words,
           log.reward[row]};

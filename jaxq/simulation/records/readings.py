@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.tree_util import PyTreeDef
+from jaxtyping import PyTree
 from numpy.typing import NDArray
 
 from ...common.blocks import in_blocks
@@ -22,7 +23,7 @@ from .windows import Steps, Windows, along, by_step, places, within
 
 RUNAWAY = 1e6  # times the largest value that the rewards and q0 can explain
 
-Records = dict[str, NDArray[Any]]
+Records = dict[str, NDArray[np.float64]]
 
 
 class Held(NamedTuple):
@@ -31,9 +32,9 @@ class Held(NamedTuple):
     carry: Carry
     snapshots: Records  # for each recorder, (run, column, chosen step, …)
 
-    def rows(self, rows: slice) -> "Held":
+    def of_runs(self, which: slice) -> "Held":
         """A view of some of them."""
-        return jax.tree.map(itemgetter(rows), self)
+        return jax.tree.map(itemgetter(which), self)
 
     def in_blocks(self, work_on: Callable[[slice], None]) -> None:
         in_blocks(work_on, len(self.carry.position), sum(array.nbytes for array in jax.tree.leaves(self)))
@@ -52,7 +53,7 @@ def read_on_the_way(study: Study) -> Iterator[tuple[Recorder, Steps]]:
     at = np.array(study.at, np.int64)
     for recorder in study.recorders:
         if recorder.own_steps is not None:
-            yield recorder, recorder.own_steps
+            yield recorder, np.array(recorder.own_steps, np.int64)
         elif study.at and not recorder.is_history:
             yield recorder, at
 
@@ -99,15 +100,16 @@ class Reader:
         if self.windows:
             followed = self.windows.follow(runs.snapshots[TailAverage.name], trail, stops)
             stops, found[TailAverage.name], is_outweighed = followed
-        lost = diverged(self.study, estimate_of(trail.learner), stops[:, None, None]) if self.readings else stops
+        lost = cache(lambda: diverged(self.study, estimate_of(trail.learner), stops[:, None, None]))
         for recorder, steps in self.readings:
-            if len(steps[due := within(steps, stops)]):
+            due = within(steps, stops)
+            if len(steps[due]):
                 there, kept = itemgetter(places(stops, steps[due])), by_step(runs.snapshots[recorder.name])[due]
-                is_found = recorder.name in found
-                kept[...] = (
-                    found[recorder.name] if is_found else read_trail(recorder, jax.tree.map(there, trail), steps[due])
-                )
-                mask(self.study, recorder, kept, there(lost))
+                if recorder.name in found:
+                    kept[...] = found[recorder.name]
+                else:
+                    kept[...] = read_trail(recorder, jax.tree.map(there, trail), steps[due])
+                mask(self.study, recorder, kept, there(lost()))
         return stops, is_outweighed
 
     @np.errstate(all="ignore")
@@ -123,11 +125,12 @@ class Reader:
             windows.lower(runs.snapshots[TailAverage.name], step - 1, running)
         due = {name: keeper for name, keeper in by_memory(self.study.recorders).items() if keeper.restart_step == step}
         for name, keeper in due.items():
-            jax.tree.map(np.copyto, memories[name], keeper.restart(memories[name], learner))
+            restart = keeper.restart if keeper.elementwise else for_each_learner(keeper.restart)
+            jax.tree.map(np.copyto, memories[name], restart(memories[name], learner))
         return bool(due)
 
 
-def read_trail(recorder: Recorder, trail: Carry, stops: Steps) -> NDArray[Any]:
+def read_trail(recorder: Recorder, trail: Carry, stops: Steps) -> NDArray[np.float64]:
     memory = trail.memories.get(recorder.memory or "")
     if recorder.elementwise:
         return np.asarray(recorder.read(memory, trail.learner, along(trail, stops)))
@@ -137,7 +140,7 @@ def read_trail(recorder: Recorder, trail: Carry, stops: Steps) -> NDArray[Any]:
 
 
 @np.errstate(all="ignore")
-def read(recorder: Recorder, memory: Memory, learner: RuleState, step: int) -> NDArray[Any]:
+def read(recorder: Recorder, memory: Memory, learner: RuleState, step: int) -> NDArray[np.float64]:
     if recorder.elementwise:
         return np.asarray(recorder.read(memory, learner, step))
     numbers, kind = jax.tree.flatten(recorder)
@@ -149,10 +152,21 @@ def read(recorder: Recorder, memory: Memory, learner: RuleState, step: int) -> N
 def compiled_read(kind: PyTreeDef) -> Callable[..., jax.Array]:
     def read_all(numbers: list[jax.Array], memory: Memory, learner: RuleState, steps: jax.Array) -> jax.Array:
         recorder = jax.tree.unflatten(kind, numbers)
-        with in_float64():
-            return jax.vmap(jax.vmap(lambda *one: recorder.read(*one, steps)))(memory, learner)
+        return for_each_learner(lambda *one: recorder.read(*one, steps))(memory, learner)
 
     return jax.jit(read_all)
+
+
+def for_each_learner(method: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """A recorder's method, for arrays along (run, column, …)."""
+    return in_float64()(jax.vmap(jax.vmap(method)))
+
+
+@np.errstate(all="ignore")
+def combined(recorder: Recorder, snapshots: NDArray[np.float64]) -> NDArray[np.float64]:
+    if recorder.elementwise:
+        return np.moveaxis(np.asarray(recorder.combine(by_step(snapshots))), 0, 2).copy()  # type: ignore[arg-type]
+    return np.array(for_each_learner(recorder.combine)(snapshots), np.float64)
 
 
 def diverged(study: Study, estimate: NDArray[np.float64], steps: Steps | int) -> NDArray[np.bool_]:
@@ -185,20 +199,19 @@ def records(study: Study, runs: Held, step: int) -> Records:
     lost = np.empty(lead, bool)
 
     @np.errstate(all="ignore")
-    def fill(rows: slice) -> None:
-        carry = runs.rows(rows).carry
-        lost[rows] = diverged(study, estimate_of(carry.learner), step)
+    def fill(which: slice) -> None:
+        carry = runs.of_runs(which).carry
+        lost[which] = diverged(study, estimate_of(carry.learner), step)
         for recorder in at_the_end:
-            shown[recorder.name][rows] = read(recorder, carry.memories.get(recorder.memory or ""), carry.learner, step)
-            mask(study, recorder, shown[recorder.name][rows], lost[rows])
+            shown[recorder.name][which] = read(recorder, carry.memories.get(recorder.memory or ""), carry.learner, step)
+            mask(study, recorder, shown[recorder.name][which], lost[which])
 
     runs.in_blocks(fill)
     reached = bisect_right(study.at, step)
     for recorder, _ in read_on_the_way(study):
         snapshots = runs.snapshots[recorder.name]
         if recorder.own_steps is not None:
-            with np.errstate(all="ignore"):
-                shown[recorder.name] = np.moveaxis(recorder.combine(by_step(snapshots)), 0, 2).copy()
+            shown[recorder.name] = combined(recorder, snapshots)
             mask(study, recorder, shown[recorder.name], lost)
         elif reached:
             shown[f"{recorder.name}_at"] = snapshots[:, :, :reached].copy()

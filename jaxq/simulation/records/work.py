@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ...common.jax_settings import in_float64
 from ...core.recorder import by_memory
-from ...core.rows import MarkovRows
 from ...core.step import Carry
 from ...recorders.iterates import IterateSums, Sums, TailAverage, added
 from ..study.runs import Runs
@@ -28,9 +27,14 @@ class Misfit(ValueError):
 
 @dataclass
 class Work:
-    """The first `folded` runs live on in `totals` alone. The next ones are `held`, and have `reached` a step."""
+    """The state of a study's runs.
 
-    held: Any = None  # Held, if any are held
+    Attributes:
+        held: The state of the runs that have begun, and `reached` says how many steps each has taken.
+        folded: With `reduce=True`, how many runs before those are finished. Only their `totals` are kept.
+    """
+
+    held: PyTree = None  # a Held, once any run has begun
     reached: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     folded: int = 0
     totals: Records = field(default_factory=dict)
@@ -44,7 +48,7 @@ class Work:
         runs = study.runs[self.begun : self.begun + count]
         start = one_run(study)
         new = jax.tree.map(lambda one: np.empty((len(runs), *one.shape), one.dtype), start)
-        new.in_blocks(lambda rows: jax.tree.map(np.copyto, new.rows(rows), start))
+        new.in_blocks(lambda which: jax.tree.map(np.copyto, new.of_runs(which), start))
         new.carry.position[:] = study.source.sampler.rows.first_positions(study.seed, runs.numbers)
         if study.learner.q0_by_run:
             start_apart(study, new.carry, runs)
@@ -59,7 +63,7 @@ class Work:
 
     @np.errstate(all="ignore")  # unavailable actions hold −inf
     def move_burn_in(self, old: Study, new: Study) -> None:
-        """Make the work of `old`, which is finished, that of `new`. No sum since the new burn-in can be made up."""
+        """Turn the finished work of `old` into that of `new`, whose tail average must not have begun yet."""
         before, after = (by_memory(study.recorders).get(IterateSums.memory) for study in (old, new))
         if self.held is None or not (isinstance(before, IterateSums) and isinstance(after, IterateSums)):
             return
@@ -74,8 +78,8 @@ class Work:
             aside=np.zeros_like(running) if after.has_windows else None,
         )
 
-    def rows(self, rows: slice) -> Held:
-        return self.held.rows(rows)
+    def of_runs(self, which: slice) -> Held:
+        return self.held.of_runs(which)
 
     def copy(self) -> "Work":
         return Work(jax.tree.map(np.copy, self.held), self.reached.copy(), self.folded, dict(self.totals))
@@ -109,7 +113,7 @@ def require_in_bounds(study: Study, carry: Carry) -> None:
     """The kernels index with these numbers, and do not check them."""
     sampler = study.source.sampler
     rows, bounds = sampler.rows, {id(array): (low, high) for array, low, high in sampler.bounds()}
-    if isinstance(rows, MarkovRows) and not 0 <= carry.position.min() <= carry.position.max() < len(rows.cursors):
+    if not rows.holds(carry.position):
         raise Misfit("the position of a run is not a state of this problem")
     for first, held in zip(jax.tree.leaves(sampler.first_walker), jax.tree.leaves(carry.walker), strict=True):
         low, high = bounds.get(id(first), (-np.inf, np.inf))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ...common.memory import RECORD_LESS, require_memory
@@ -71,13 +72,13 @@ class Driver:
         done = float(work.folded) * study.steps + work.reached.sum(dtype=float)
         total = float(len(study.runs)) * study.steps
         with tqdm(total=total, initial=done, unit=" steps", unit_scale=True, disable=not progress, delay=delay) as bar:
-            while (rows := self.next_wave()) is not None:
-                if not self.advance(rows, bar):
+            while (which := self.next_wave()) is not None:
+                if not self.advance(which, bar):
                     return False
         return True
 
     def next_wave(self) -> slice | None:
-        """The first rows of the work that are unfinished and at one step."""
+        """The first runs of the work that are unfinished and at one step."""
         study, work = self.study, self.work
         if study.reduce and len(work.reached) and (work.reached == study.steps).all():
             work.fold(study, study.steps)
@@ -88,13 +89,13 @@ class Driver:
             return None
         first = int(unfinished.argmax())
         together = work.reached[first : first + self.size] == work.reached[first]
-        return slice(first, first + int(np.append(together, False).argmin()))
+        return slice(first, first + leading(together))
 
-    def advance(self, rows: slice, bar: tqdm) -> bool:
+    def advance(self, which: slice, bar: tqdm) -> bool:
         """Take one wave to the end. Returns False if it had to stop before."""
         study, engine, work = self.study, self.engine, self.work
-        held, step = work.rows(rows), int(work.reached[rows.start])
-        runs = study.runs[work.folded :][rows].numbers
+        held, step = work.of_runs(which), int(work.reached[which.start])
+        runs = study.runs[work.folded :][which].numbers
         wave, most = engine.load(held.carry, runs, self.size, self.most_stops), self.most_stops
         while step < study.steps:
             rates = self.rates(step)
@@ -117,7 +118,7 @@ class Driver:
                 else:
                     engine.unload(wave, held.carry)
                     changed = due and self.reader.note(held, step)
-                work.reached[rows] = step
+                work.reached[which] = step
                 if changed:
                     wave = engine.load(held.carry, runs, self.size, self.most_stops)
                 # Steps past a change are taken twice, so after one the trails start short.
@@ -135,8 +136,8 @@ class Driver:
         if first == last:
             return np.array([end]), False
         stops = pauses[first:last][: max(most, 1)]
-        for turn in turns[turns > step][:1]:
-            stops = stops[: max(stops.searchsorted(turn), 1)]
+        if len(coming := turns[turns > step]):
+            stops = stops[: max(stops.searchsorted(coming[0]), 1)]
         return stops, True
 
     def adapt(self, count: int, seconds: float) -> None:
@@ -146,6 +147,7 @@ class Driver:
             self.length = max(1, int(min(max(ideal, self.length / FASTEST_GROWTH), self.length * FASTEST_GROWTH)))
 
     def rates(self, step: int) -> Rates:
+        """The stepsizes from this step on. Schedules are worked out a block of steps at a time."""
         study, stepsizes = self.study, self.study.stepsizes
         row = step % self.block_steps
         first = step - row if stepsizes.scheduled else 0
@@ -153,8 +155,15 @@ class Driver:
             values = stepsizes.values(first, self.block_steps)
             self.fault = stepsizes.first_fault(values[: study.steps - first], first, study.stepsizes_at_most_one)
             self.block = first, self.engine.place(self.engine.pack_rates(self.engine.task.by_column(values)))
-        end = self.fault.step if self.fault else first + self.block_steps if stepsizes.scheduled else study.steps
+        end = first + self.block_steps if stepsizes.scheduled else study.steps
+        if self.fault:
+            end = self.fault.step
         return Rates(self.block[1], row, room=max(end - step, 0))
+
+
+def leading(flags: NDArray[np.bool_]) -> int:
+    """How many are true before the first that is false."""
+    return int(np.append(flags, False).argmin())
 
 
 def wave_size(study: Study, engine: Engine) -> int:

@@ -22,44 +22,41 @@ from ..result import Result, diverged_columns, make_result, require_free_names, 
 from ..stored.checkpoints import opened, stored_engine
 from ..study.study import Study
 from . import hosts
-from .driver import Driver, wave_size
+from .driver import Driver, leading, wave_size
 from .interrupts import Interrupted, UnusableStepsize, deferred_interrupt, deferred_termination
 from .precision import usable_precision
 
 Place = str | os.PathLike[str] | None
 
 
-def execute(study: Study, name: str, *, progress: bool | None, checkpoint: Place, work: Work | None = None) -> Result:
-    """Finish `work`, or start afresh, on the engine of this name."""
+def execute(
+    study: Study, engine_name: str, *, progress: bool | None, checkpoint: Place, work: Work | None = None
+) -> Result:
+    """Finish `work`, or start afresh."""
     require_free_names(study)
-    study = usable_precision(study, name)
+    study = usable_precision(study, engine_name)
     for caution in study.source.cautions():
         warn(caution)
-    parts, host = hosts.shares(study), jax.process_index()
-    own = f"{checkpoint}.{host}" if checkpoint and jax.process_count() > 1 else checkpoint
-    is_shared = len(parts) > 1 and not (work is not None and study.reduce)
-    own_runs = study
-    if is_shared:
-        hosts.connect()
-        rows = parts[host]
-        work = Work(work.rows(rows), work.reached[rows]) if work and rows.start < work.begun else None
-        own_runs, progress = replace(study, runs=study.runs[rows]), not host and progress
+    share = hosts.own_share(study, work or Work(), progress, checkpoint)  # on one host, that is all of it
 
     def complete(begun: Work) -> Result:
+        """An interrupted call resumes by calling this again."""
         with in_float64():
-            done, engine = finish(own_runs, name, begun, progress=progress, path=own, again=complete)
-            done = hosts.gathered(done, parts) if is_shared else done
+            done, engine = finish(
+                share.study, engine_name, begun, progress=share.progress, path=share.path, again=complete
+            )
+            done = hosts.gathered(done, share.parts)
         result = make_result(study, done, engine)
         warn_of_divergence(result)
         return result
 
-    return complete(work or Work())
+    return complete(share.work)
 
 
 def finish(
     study: Study, name: str, work: Work, *, progress: bool | None, path: Place, again: Callable[[Work], Result]
 ) -> tuple[Work, Engine]:
-    """`again` is what an interrupted call resumes with."""
+    """Choose an engine of this name, and drive it to the end."""
     if name == "auto" and stored_engine(path) == "scan":  # carry on as it began, so as to end on the same bits
         name = "scan"
     engine = choose_engine(study.task, name)
@@ -100,8 +97,11 @@ def furthest(study: Study, work: Work) -> tuple[Study, Work]:
     if work.folded:
         return replace(study, runs=study.runs[: work.folded]), Work(folded=work.folded, totals=work.totals)
     step = int(work.reached[0])
-    rows = slice(int(np.argmin(np.append(work.reached, -1) == step)))
-    study, work = replace(study, runs=study.runs[rows], steps=step), Work(work.rows(rows), work.reached[rows]).copy()
+    which = slice(leading(work.reached == step))
+    study, work = (
+        replace(study, runs=study.runs[which], steps=step),
+        Work(work.of_runs(which), work.reached[which]).copy(),
+    )
     if study.reduce:
         work.fold(study, step)
     return study, work
@@ -115,11 +115,10 @@ def warn_of_divergence(result: Result) -> None:
             if study.reduce
             else "result.diverged marks them and their tables hold NaN; the others stand."
         )
-        warn(
-            f"Some runs diverged at stepsize {some(lost)}. {effect} {why_nan(study) or 'Try a smaller stepsize.'}"
-            + " A run also counts as diverged once its behaviour gives probabilities that are not valid."
-            * bool(study.explorer)
-        )
+        remedy = why_nan(study) or "Try a smaller stepsize."
+        if study.explorer:
+            remedy += " A run also counts as diverged once its behaviour gives probabilities that are not valid."
+        warn(f"Some runs diverged at stepsize {some(lost)}. {effect} {remedy}")
 
 
 @in_float64()

@@ -1,5 +1,9 @@
 """Runs over several hosts. Each process of `jax.distributed` takes its share, and all get the whole result."""
 
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
 import jax
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +13,26 @@ from ..records.work import Work
 from ..study.study import Study
 
 
-def shares(study: Study) -> list[slice]:
-    """Each process's runs. With fewer runs than processes there is one share, and every process works it."""
-    runs, processes = len(study.runs), jax.process_count()
-    parts = processes if runs >= processes else 1
-    return [slice(runs * i // parts, runs * (i + 1) // parts) for i in range(parts)]
+class Share(NamedTuple):
+    """What this process is to do."""
+
+    study: Study
+    work: Work
+    progress: bool | None
+    path: str | os.PathLike[str] | None  # of its checkpoint
+    parts: list[slice]  # the runs of each process; empty if every process works them all
+
+
+def own_share(study: Study, work: Work, progress: bool | None, path: str | os.PathLike[str] | None) -> Share:
+    runs, processes, host = len(study.runs), jax.process_count(), jax.process_index()
+    path = f"{path}.{host}" if path and processes > 1 else path
+    if not 1 < processes <= runs or (study.reduce and work.begun):
+        return Share(study, work, progress, path, [])
+    connect()
+    parts = [slice(runs * i // processes, runs * (i + 1) // processes) for i in range(processes)]
+    own = parts[host]
+    work = Work(work.of_runs(own), work.reached[own]) if own.start < work.begun else Work()
+    return Share(replace(study, runs=study.runs[own]), work, not host and progress, path, parts)
 
 
 def connect() -> None:
@@ -24,6 +43,9 @@ def connect() -> None:
 
 
 def gathered(work: Work, parts: list[slice]) -> Work:
+    """The work of all processes."""
+    if not parts:
+        return work
     from jax.experimental.multihost_utils import process_allgather
 
     sizes = [part.stop - part.start for part in parts]

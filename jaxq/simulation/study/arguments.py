@@ -31,12 +31,12 @@ BYTES_PER_EPISODE = 48  # two sums, in the engine, on the host and in the result
 
 def make_study(arguments: Arguments) -> Study:
     """From the arguments of `simulate` or `replay`, with the MDP or the log under "problem"."""
-    study = assembled(arguments)
+    study = checked_parts(arguments)
     return with_target(study, error_target(study, arguments["target"]))
 
 
 @in_float64()
-def assembled(arguments: Arguments) -> Study:
+def checked_parts(arguments: Arguments) -> Study:
     """Each part checks its own arguments, and traces any of the user's functions among them."""
     require_unforked()
     rule = q_learning() if arguments["rule"] is None else arguments["rule"]
@@ -95,9 +95,9 @@ def error_target(study: Study, given: object) -> NDArray[np.float64] | None:
 
 def with_target(study: Study, target: NDArray[np.float64] | None) -> Study:
     recording = replace(study.recording, target=target, is_limit="target" in study.defaulted)
-    aimed = replace(study, recording=recording)
-    aimed.found.update(study.found)
-    return aimed
+    changed = replace(study, recording=recording)
+    changed.found.update(study.found)
+    return changed
 
 
 def with_code(study: Study, given: Arguments) -> Study:
@@ -109,7 +109,7 @@ def with_code(study: Study, given: Arguments) -> Study:
         names, own = split_record(given["record"])
         changes["record"] = [*(names or study.recording.names), *own]
     # A study that was stopped early may end before its burn-in, and before some of its chosen steps.
-    new = assembled(study.arguments(changes | {"steps": max(study.steps, 1), "burn_in": None, "target": None}))
+    new = checked_parts(study.arguments(changes | {"steps": max(study.steps, 1), "burn_in": None, "target": None}))
     new = replace(new, defaulted=study.defaulted, **study.options)
     after = new.code()
     for argument in given:

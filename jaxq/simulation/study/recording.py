@@ -1,6 +1,6 @@
 """The part of a study that says what is recorded: `record`, `test_function` and `target`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import jax
@@ -13,14 +13,13 @@ from numpy.typing import NDArray
 
 from ...common.digests import digest
 from ...common.jax_settings import in_float64
-from ...core.packing import described
 from ...core.part import Arguments, Code, Part, Stored
 from ...core.recorder import Recorder, Request, labels_of
 from ...core.traced import Traced
 from ...core.transition import Extras
 from ...recorders import make_recorders, split_record
 from ...recorders.function_sums import OwnFunctionSum, SupErrorSum
-from ...recorders.own import OwnRecorder
+from ...recorders.own import OwnRecorder, Timing
 from .learner import Learner
 
 SUP_ERROR = "sup_error"
@@ -46,8 +45,8 @@ class Recording(Part):
             raise ValueError(
                 f'test_function is {test_function!r}. Give "{SUP_ERROR}", or a JAX function of the estimate.'
             )
-        change = own and learner.step.example_change(learner.first_state)
-        checked = tuple(labelled(OwnRecorder.checked(one, change, traced=True), learner) for one in own)  # type: ignore[arg-type]
+        change = learner.step.example_change(learner.first_state) if own else None
+        checked = labelled([OwnRecorder.checked(one, change, traced=True) for one in own if change], learner)
         return Recording(learner, names, checked, test_function)  # type: ignore[arg-type]
 
     @property
@@ -59,7 +58,7 @@ class Recording(Part):
     def recorders(self, request: Request) -> tuple[Recorder, ...]:
         learner = self.learner
         made = make_recorders(request._replace(names=self.names), (), learner.step, learner.first_state, traced=True)
-        found = [*(labelled(one, learner) if isinstance(one, OwnRecorder) else one for one in made), *self.own]
+        found = list(labelled([*made, *self.own], learner))
         if callable(self.test_function):
             found.append(OwnFunctionSum(self.test_function))
         elif self.target is not None:
@@ -91,21 +90,26 @@ class Recording(Part):
     def test_name(self) -> str | None:
         return "own" if callable(self.test_function) else self.test_function
 
+    @property
+    def timings(self) -> dict[str, Timing]:
+        return {recorder.name: recorder.timing for recorder in self.own if recorder.timing != Timing()}
+
     def identity(self, steps: int) -> dict[str, str]:
         """The last bits of a limit depend on the machine, so a checkpoint compares that by its values."""
         return {
             "record": str(self.names),
             "state_functions": str([recorder.name for recorder in self.own]),
+            "the steps of a recorder": str(self.timings or None),
             "test_function": str(self.test_name),
             "target": digest(None if self.is_limit else self.target),
         }
 
     def code(self, steps: int) -> dict[str, Code]:
         tests = [self.test_function] if callable(self.test_function) else []
-        functions = [function for recorder in self.own for function in recorder.functions]
+        functions = [function for recorder in self.own for function in recorder.methods.values()]
         return {
             "test_function": Code(self.test_name, tests, lambda: self.learner.tried(*tests)[1]),
-            "record": Code((self.names, [recorder.name for recorder in self.own]), functions, self.sampled_records),
+            "record": Code((self.names, [(one.name, one.timing) for one in self.own]), functions, self.sampled_records),
         }
 
     @in_float64()
@@ -118,25 +122,36 @@ class Recording(Part):
                 return recorder.update(memory, jax.tree.map(lambda shape: made_up(shape, number), change))
 
             memory = recorder.memory and jax.lax.fori_loop(0, PROBED_CHANGES, update, recorder.init(state))
-            return jnp.ravel(recorder.read(memory, state, np.float64(PROBED_CHANGES)))
+            memories = [memory, recorder.restart(memory, state)] if "restart" in recorder.methods else [memory]
+            readings = jnp.array([recorder.read(one, state, np.float64(PROBED_CHANGES)) for one in memories], float)
+            if recorder.own_steps is not None:
+                ramp = [readings[0] + step for step in range(len(recorder.own_steps))]
+                return jnp.append(readings, recorder.combine(jnp.stack(ramp)))
+            return readings.ravel()
 
         return np.concatenate(list(map(sampled, self.own)))
 
     def stored(self) -> Stored:
-        own = {recorder.name: labels_of(recorder, self.learner.rule.dims) for recorder in self.own}
-        return Stored(
-            {"record": self.names, "state_functions": own, "test_function": self.test_name}, {"target": self.target}
-        )
+        dims = {recorder.name: labels_of(recorder, self.learner.rule.dims) for recorder in self.own}
+        about = {
+            "record": self.names,
+            "state_functions": dims,
+            "timings": self.timings,
+            "test_function": self.test_name,
+        }
+        return Stored(about, {"target": self.target})
 
     @staticmethod
     def restored(stored: Stored, learner: Learner) -> "Recording":
-        settings, code = stored.settings, stored.stand_ins
-        own = tuple(
-            OwnRecorder(name, tuple(dims), (code["record"],)) for name, dims in settings["state_functions"].items()
-        )
+        settings, code, own = stored.settings, stored.stand_ins, []
+        for name, dims in settings["state_functions"].items():
+            first, restart, steps = settings.get("timings", {}).get(name, Timing())
+            own.append(
+                OwnRecorder(name, tuple(dims), {"read": code["record"]}, Timing(first, restart, steps and tuple(steps)))
+            )
         test = code["test_function"] if settings["test_function"] == "own" else settings["test_function"]
         target, is_limit = stored.arrays.get("target"), "target" in settings["defaulted"]
-        return Recording(learner, tuple(settings["record"]), own, test, target, is_limit)
+        return Recording(learner, tuple(settings["record"]), tuple(own), test, target, is_limit)
 
 
 def made_up(shape: jax.ShapeDtypeStruct, number: Array) -> Array:
@@ -156,34 +171,24 @@ def traced_test(function: Callable[..., object], estimate: NDArray[np.float64]) 
     return traced
 
 
-def labelled(recorder: OwnRecorder, learner: Learner) -> OwnRecorder:
-    """The recorder with a label for each axis of its record. Refuses a record that is not one array of numbers."""
-    name, read, estimate_dims = recorder.name, recorder.functions[0], learner.rule.dims
-    assert isinstance(read, Traced)
-    try:
-        result = read.result
-    except TypeError as error:
-        raise ValueError(
-            f"JAX cannot trace the record {name} on the learner's state, {described(learner.first_state)}. "
-            f"Write it with jax.numpy. {error}"
-        ) from error
-    if not isinstance(result, jax.ShapeDtypeStruct) or np.dtype(result.dtype).kind not in "biuf":
-        raise ValueError(f"The record {name} gives {described(result)}. It must give one array of real numbers.")
-    shape = result.shape
-    if (steps := recorder.own_steps) is not None:
-        shape = recorder.combine(np.full((len(steps), *shape), np.nan)).shape
-    if recorder.dims is None:
-        dims = estimate_dims if shape == learner.shape else tuple(f"{name}_{i}" for i in range(len(shape)))
-        recorder = replace(recorder, dims=dims)
-    labels = labels_of(recorder, estimate_dims)
-    known = {dim: len(values) for dim, values in (learner.source.labels | learner.coords).items()}
-    if (
-        len(set(labels) - {"run", "statistic", "stepsize", "step", name}) != len(shape)
-        or len(labels) != len(shape)
-        or any(known.get(label, size) != size for label, size in zip(labels, shape, strict=False))
-    ):
-        raise ValueError(
-            f"The record {name} gives shape {shape}, which does not fit the dims {labels}. Name each of its "
-            f"axes once. The sizes here are {known}."
-        )
-    return recorder
+def labelled(recorders: Sequence[Recorder], learner: Learner) -> tuple[Recorder, ...]:
+    """The recorders, with a label for each axis of a record of the user's. A label must have one length in all."""
+    sizes = {dim: len(labels) for dim, labels in (learner.source.labels | learner.coords).items()}
+
+    def with_labels(recorder: OwnRecorder) -> OwnRecorder:
+        name, last = recorder.name, recorder.methods.get("combine", recorder.methods["read"])
+        assert isinstance(last, Traced)
+        shape = np.shape(last.result)
+        if recorder.dims is None:
+            numbered = tuple(f"{name}_{axis}" for axis in range(len(shape)))
+            recorder = replace(recorder, dims=learner.rule.dims if shape == learner.shape else numbered)
+        labels = labels_of(recorder, learner.rule.dims)
+        usable = set(labels) - {"run", "statistic", "stepsize", "step", name}
+        if not len(usable) == len(labels) == len(shape) or tuple(map(sizes.setdefault, labels, shape)) != shape:
+            raise ValueError(
+                f"The record {name} gives shape {shape}, which does not fit the dims {labels}. Name each of its "
+                f"axes once. The sizes here are {sizes}."
+            )
+        return recorder
+
+    return tuple(with_labels(one) if isinstance(one, OwnRecorder) else one for one in recorders)

@@ -112,7 +112,10 @@ class Study:
         return {name: getattr(self, name) for name in OPTIONS}
 
     def arguments(self, changes: Arguments) -> Arguments:
-        """Those of `make_study` that give this study again, but for the `changes` and what they leave no use for."""
+        """Those of `make_study` that give this study again, with some `changes`.
+
+        What the changes make needless is left out, such as a step of `at` past the new end.
+        """
         require_code(self.code(), changes)
         kept = reduce(operator.or_, (part.arguments(changes) for part in self.parts), self.options)
         kept |= {name: None for name in self.defaulted if name in kept}
