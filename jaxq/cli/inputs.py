@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import jaxq
 
-from ..common.messages import warn
+from ..common import messages
 
 SCHEDULES = ("polynomial", "by_visits", "rescaled_linear")
 BEHAVIOURS = ("epsilon_greedy", "softmax")
@@ -86,7 +86,7 @@ def given(**options: Any) -> dict[str, Any]:
 
 def warn_unused(source: str, **options: Any) -> None:
     for name in given(**options):
-        warn(f"{name} is not used for {source}. Leave it out.")
+        messages.warn(messages.Option(name) + f" is not used for {source}. Leave it out.")
 
 
 def built_in_problems() -> dict[str, Callable[..., "jaxq.MDP"]]:

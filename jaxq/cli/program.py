@@ -1,17 +1,19 @@
 """Running a command: one line for each error or warning, and the exit status."""
 
 import io
+import json
 import os
 import sys
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import typer
 
+from ..common.messages import Message, Option, Worded, message_of
 from . import deciding, doctor, reproduce
 from .commands import app
 from .interrupts import INTERRUPTED
-from .wording import for_command_line
 
 BAD_INPUT, BAD_USAGE = 1, 2
 NOT_FINITE = (
@@ -24,6 +26,22 @@ app.command()(deciding.recommend)
 app.command()(doctor.doctor)
 
 
+def for_command_line(message: str, flags: Mapping[str, str]) -> str:
+    """Spell a message for a command with these {argument: flag}. Plain text stays as it is."""
+    match message:
+        case Option(name=name, value=value) if name in flags:
+            if value is None or value is ... or value is True:
+                return flags[name]
+            return f"{flags[name]} {json.dumps(value)}"
+        case Option(value=value) if value is not None:
+            return f"{message} (in Python)"
+        case Worded(for_command_line=words):
+            return words
+        case Message(parts=parts):
+            return "".join(for_command_line(part, flags) for part in parts)
+    return message
+
+
 def run() -> None:
     words = sys.argv[1:] or ["--help"]
     program: Any = typer.main.get_command(app)
@@ -31,8 +49,8 @@ def run() -> None:
     flags = {parameter.name: parameter.opts[0] for parameter in parameters if parameter.opts[0].startswith("--")}
     arithmetic_warnings = []
 
-    def say(message: object) -> None:
-        print("jaxq:", " ".join(for_command_line(str(message), flags, words[1:]).split()), file=sys.stderr)
+    def say(message: str | Exception) -> None:
+        print("jaxq:", " ".join(for_command_line(message_of(message), flags).split()), file=sys.stderr)
 
     def show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
         # NumPy warns at each operation that overflows. One line at the end says it all, unless an error does.

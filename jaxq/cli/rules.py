@@ -85,7 +85,7 @@ def built_in(word: str) -> "jaxq.Rule":
 
 def arrays_in(file: Path, taken: list[str]) -> dict[str, Any]:
     """The arguments of a linear rule, from the arrays of the same names."""
-    remedy = f"Write it with numpy.savez({str(file)!r}, features=…). This rule takes {', '.join(taken)}."
+    remedy = f"In Python, write it with numpy.savez({str(file)!r}, features=…). This rule takes {', '.join(taken)}."
     try:
         with file.open("rb") as opened:
             arrays = dict(np.lib.npyio.NpzFile(opened, allow_pickle=False))

@@ -8,10 +8,14 @@ import psutil
 from numpy.typing import NDArray
 
 from .cgroups import memory_left
+from .messages import Worded
 
 ALWAYS_FITS = 2**26
 XLA_ALIGNMENT = 64
-RECORD_LESS = 'Keep only a mean and a spread over runs with reduce=True, or record less with record=["last"] or at=.'
+RECORD_LESS = Worded(
+    'Keep only a mean and a spread over runs with reduce=True, or record less with record=["last"] or at=.',
+    "Give fewer runs or stepsizes.",
+)
 
 
 def free_memory() -> float:
@@ -24,7 +28,7 @@ class TooLarge(MemoryError, ValueError):
 
 def require_memory(size: float, what: str, remedy: str) -> None:
     if size > ALWAYS_FITS and size > (free := free_memory()):
-        raise TooLarge(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}")
+        raise TooLarge(f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. " + remedy)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:

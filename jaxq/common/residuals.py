@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .messages import Option
+
 TOLERANCE = 1e-9
 
 
@@ -11,5 +13,5 @@ def require_solved(what: str, residual: ArrayLike, terms: ArrayLike) -> None:
     if not (np.abs(residual) <= TOLERANCE * np.asarray(terms)).all():
         raise ValueError(
             f"The equations of {what} could not be solved in float64: they are off by {np.abs(residual).max():.3g}. "
-            "Lower gamma, or bring the rewards, features and probabilities closer together in size."
+            "Lower " + Option("gamma") + ", or bring the rewards, features and probabilities closer together in size."
         )

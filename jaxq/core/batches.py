@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..common.messages import Message, Option
 from .indexing import add_at
 from .packing import RuleState, estimate_of
 from .rule import PlainUpdate, Rule, Update
@@ -64,5 +65,6 @@ def require_separate_assignments(rule: Rule, learner: RuleState, t: Transition) 
         if any(assigned(0, 0) & assigned(*neighbour) for neighbour in neighbours):
             raise ValueError(
                 f"Several transitions of a sweep make {rule.name} set the same entry, and their changes cannot be "
-                'added. Write that change with .at[…].add, copy a whole array instead, or use sampling="trajectory".'
+                "added. Write that change with .at[…].add, copy a whole array instead, "
+                + Message("or use {}.", Option("sampling", "trajectory"))
             )

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
+from ..common.messages import in_python
 from ..problems import checks
 from .jaxprs import arguments_read, explained_tracer_errors, shapes_of
 from .packing import RuleState, described, estimate_of, masked, on_packed, packed, unpacked
@@ -164,7 +165,7 @@ def require_own_behaviour(rule: Rule, behaviour: ArrayLike | None, states: Array
     ):
         raise ValueError(
             f"{rule.name} was built for another behaviour than the one that runs, so its importance ratios would be "
-            "wrong. Pass the same table of probabilities as behaviour= here and to the rule."
+            "wrong. " + in_python("Pass the same table of probabilities as behaviour= here and to the rule.")
         )
 
 
@@ -193,9 +194,9 @@ def with_defaults(rule: Rule, given: object, others: Iterable[str] = ()) -> dict
         raise TypeError(f'params is {given!r}. Give values under their names, such as {{"tau": [0.1, 1]}}.')
     names = dict.fromkeys([*rule.defaults, *others])
     if unknown := set(given or ()) - set(names):
-        remedy = "Declare it with jaxq.Rule(init, update, params={name: 1})."
+        remedy = in_python("Declare it with jaxq.Rule(init, update, params={name: 1}).")
         has = f"You can set {', '.join(names)}." if names else remedy
-        raise ValueError(f"{rule.name} has no parameter {min(map(str, unknown))}. {has}")
+        raise ValueError(f"{rule.name} has no parameter {min(map(str, unknown))}. " + has)
     return {**rule.defaults, **(given or {})}
 
 

@@ -8,7 +8,7 @@ import jax
 
 from ..common.cgroups import usable_cores
 from ..common.jax_settings import cpu_backend
-from ..common.messages import warn
+from ..common.messages import Option, warn
 from .compiler.graph import Unsupported
 from .cpu import CpuEngine
 from .cuda import CudaEngine
@@ -28,7 +28,7 @@ Devices = Sequence[jax.Device]
 
 def choose_engine(task: Task, name: str) -> Engine:
     if name not in ENGINES:
-        raise ValueError(f"engine is {name!r}. Give one of {', '.join(ENGINES)}.")
+        raise ValueError(Option("engine") + f" is {name!r}. Give one of {', '.join(ENGINES)}.")
     devices, cpus = (jax.local_devices(backend=backend)[: task.runs] for backend in (None, cpu_backend()))
     few = name == "auto" and task.runs <= RUNS_PER_CORE_FOR_GPU * usable_cores()
     if few or task.dtype == "float32":
@@ -40,7 +40,7 @@ def choose_engine(task: Task, name: str) -> Engine:
     except Unsupported as error:
         if name == "fused":
             raise ValueError(
-                f'The fused engine cannot run {task.name}, because {error}. Or use engine="auto".'
+                f"The fused engine cannot run {task.name}, because {error}. Or use " + Option("engine", "auto") + "."
             ) from error
         engine = ScanEngine(task, devices)
         trouble = f"Running {task.name} on the slower scan engine, because {error}."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..common.messages import Worded
 from ..problems.mdp import MDP, assemble
 from .gym_table import table_outcomes
 
@@ -48,7 +49,10 @@ def from_gymnasium(env: Any, gamma: float, **options: Any) -> MDP:
     depth = next((depth for depth, layer in enumerate(layers) if holds(layer, "P")), None)
     reason = "it has no transition table P" if depth is None else why_undescribed(layers[:depth], layers[depth])
     if depth is None or reason:
-        raise ValueError(f"{name} cannot be read as an MDP: {reason}. Record its transitions and use jaxq.read_log.")
+        raise ValueError(
+            f"{name} cannot be read as an MDP: {reason}. Record its transitions and use "
+            + Worded("jaxq.read_log.", "jaxq estimate.")
+        )
     holder = layers[depth]
     outcomes = table_outcomes(holder.P, *(getattr(holder, f"{kind}_space", None) for kind in ("observation", "action")))
     start = start_of(layers, name) if start is None else start

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..common.messages import some
+from ..common.messages import Message, Option, as_column, some
 
 USUAL_NAMES = {
     "state": "s state states obs observation observations from fromstate statefrom idstatefrom currentstate",
@@ -62,16 +62,20 @@ class Roles:
             # It is written {name: role}, as pandas renames.
             named = {role: [name for name in named if named[name] == role] for role in named.values()}
         if unknown := [repr(role) for role in named if role not in known]:
-            raise ValueError(f"columns names {some(unknown)}, which is not a role. They are {', '.join(known)}.")
+            raise ValueError(
+                Option("columns") + f" names {some(unknown)}, which is not a role. They are {', '.join(known)}."
+            )
         given = {}
         for role, names in named.items():
             given[role], *others = (names or [None]) if isinstance(names, list) else [names]
             if others and role not in COMPOUND:
-                raise ValueError(f"columns names {len(names)} columns for the {role}. Give one.")
+                raise ValueError(Option("columns") + f" names {len(names)} columns for the {role}. Give one.")
             given |= {f"{role} {number}": name for number, name in enumerate(others, start=2)}
         for first, second in EITHER:
             if given.get(first) is not None and given.get(second) is not None:
-                raise ValueError(f"columns names both a {first} and a {second}. Give one column that combines them.")
+                raise ValueError(
+                    Option("columns") + f" names both a {first} and a {second}. Give one column that combines them."
+                )
         return Roles(required, optional, given, advice)
 
     def candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
@@ -104,18 +108,18 @@ class Roles:
         found = self.candidates(header)
         for role in self.required:
             if role not in found and not (role == "reward" and "cost" in found):
-                raise ValueError(f"columns gives no column for the {role}, which is needed. Name one.")
+                raise ValueError(Option("columns") + f" gives no column for the {role}, which is needed. Name one.")
         for part, places in found.items():
             role = part.split()[0]
-            remedy = f'Name it with columns={{"{role}": "its name"}}.'
+            remedy = Message("Name it with {}.", as_column(role))
             if len(places) > 1:
                 names = " and ".join(repr(header[place]) for place in places)
-                raise ValueError(f"In {source}, the columns {names} could each be the {role}. {remedy}")
+                raise ValueError(f"In {source}, the columns {names} could each be the {role}. " + remedy)
             if not places and (part in self.required or part in self.given):
                 wanted = f"{self.given[part]!r}" if part in self.given else f"for the {role}"
                 raise ValueError(
                     f"{source} has no column {wanted}. Its header is: {some(header, 12)[:200]}. "
-                    f"{remedy} {self.advice.get(role, 'If the header row is missing, add one.')}"
+                    + Message("{} {}", remedy, self.advice.get(role, "If the header row is missing, add one."))
                 )
         return {role: places[0] for role, places in found.items() if places}
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from ..common.messages import Message, Option
 from . import tables
 from .columns import Roles
 from .tables import HEADER_WITHIN, Table, from_frame
@@ -47,7 +48,7 @@ def from_csv(content: bytes, roles: Roles, *, name: str, encoding: str) -> Table
     except UnicodeError as error:
         raise ValueError(
             f"{name} is not {encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or name its encoding, "
-            'such as encoding="cp1252" or encoding="utf-16".'
+            + Message("such as {} or {}.", Option("encoding", "cp1252"), Option("encoding", "utf-16"))
         ) from error
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise ValueError(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..common.messages import Message, Option
 from . import cells
 from .tables import Table
 
@@ -78,7 +79,9 @@ def labelled(table: Table, roles: Sequence[str], decimal: str, more: Sequence[An
     """The sorted labels that these roles share. Where a role has several columns, a label reads like (3, 'low')."""
     parts = [table.parts(role) for role in roles]
     if len({len(columns) for columns in parts}) > 1:
-        raise ValueError(f"columns must name as many columns for the {roles[0]} as for the {roles[1]}, in one order.")
+        raise ValueError(
+            Option("columns") + f" must name as many columns for the {roles[0]} as for the {roles[1]}, in one order."
+        )
     pieces = [shared_labels(table, columns, decimal, more) for columns in zip(*parts, strict=True)]
     if len(pieces) == 1:
         return pieces[0]
@@ -143,7 +146,8 @@ def lookalikes(table: Table, role: str, labels: list[str]) -> list[list[str]]:
     if groups and table.lookalikes is None:
         raise ValueError(
             f"In {table.name}, column {table.headings[role]!r}, the labels {groups[0][0]!r} and {groups[0][1]!r} look "
-            'alike. If they are one, pass lookalikes="merge". If they are two, pass lookalikes="keep".'
+            + Message("alike. If they are one, pass {}. ", Option("lookalikes", "merge"))
+            + Message("If they are two, pass {}.", Option("lookalikes", "keep"))
         )
     return groups
 

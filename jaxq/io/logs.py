@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.messages import some, warn
+from ..common.messages import Message, as_column, some, warn
 from ..problems.log import Log, as_effective_rows, rows_of
 from ..problems.outcomes import refuse_unpaid, state_mask
 from . import labels, numbers, panels
@@ -18,7 +18,7 @@ from .steps import cut_by_episode, steps_of_rows, units_of
 
 REQUIRED = ("state", "action", "reward")
 OPTIONAL = ("cost", "terminated", "truncated", "done", "episode", "unit", "time", "count", "weight", *LISTED)
-ADVICE = {"reward": 'If it is to be minimised, use columns={"cost": "its name"}.'}
+ADVICE = {"reward": Message("If it is to be minimised, use {}.", as_column("cost"))}
 
 
 def read_log(

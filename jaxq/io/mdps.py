@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common.messages import some, warn
+from ..common.messages import Message, Option, as_column, some, warn
 from ..problems import checks
 from ..problems.mdp import MDP, assemble
 from ..problems.outcomes import Outcomes
@@ -73,16 +73,16 @@ def read_mdp(
         given = {"P": P, "R": R, "start": start, "terminal": terminal, "gamma": gamma, "action_axis": action_axis}
         for role, name in Roles.of((), tuple(ARRAYS), columns).given.items():
             if given.get(role) is not None:
-                raise ValueError(f"{role} is given twice: directly, and as the array {name!r}. Leave one out.")
+                raise ValueError(Option(role) + f" is given twice: directly, and as the array {name!r}. Leave one out.")
             given[role] = name
         return from_npz(checked_file(source), given)
-    advice = {"reward": 'If it is to be minimised, use columns={"cost": "its name"}.'}
+    advice = {"reward": Message("If it is to be minimised, use {}.", as_column("cost"))}
     roles = Roles.of(REQUIRED, OPTIONAL, columns, **advice)
     table = read_table(source, roles, encoding=encoding, lookalikes=lookalikes)
     warn_of_unused_columns(table, roles)
     warn_unused("a table of outcomes", P=P, R=R, action_axis=action_axis)
     if gamma is None:
-        raise ValueError("A table does not hold the discount. Give gamma, such as 0.99.")
+        raise ValueError(Message("A table does not hold the discount. Give {}, such as 0.99.", Option("gamma")))
     mark = numbers.decimal_mark(table, decimal)
     terminated = cells.optional_flags(table, "terminated")
     if terminated is None:
@@ -128,12 +128,12 @@ def from_npz(path: Path, given: dict[str, Any]) -> MDP:
     if unused:
         warn(
             f"{path.name} has arrays that are not used: {', '.join(unused)}. If one of them matters, give it a role "
-            f'with columns={{"ROLE": "its name"}}. The roles are {", ".join(ARRAYS)}.'
+            + Message("with {}. The roles are {}.", as_column("ROLE"), ", ".join(ARRAYS))
         )
     if pay == "cost":
         arguments["R"] = 0.0 - checks.numbers(arguments.pop("cost"), "cost")
     if arguments["gamma"] is None:
-        raise ValueError(f"{path.name} does not hold the discount. Give gamma, such as 0.99.")
+        raise ValueError(Message("{} does not hold the discount. Give {}, such as 0.99.", path.name, Option("gamma")))
     if arguments["s_indices"] is not None:
         warn_unused("arrays with a row for each pair", action_axis=arguments.pop("action_axis"))
     for role in ("start", "terminal"):
@@ -150,9 +150,7 @@ def array_name(stored: Mapping[str, Any], role: str, given: Any, *, source: str)
     may_be_a_label = role in ("start", "terminal")
     needed = role in ("P", "R", "cost") or (isinstance(given, str) and not may_be_a_label)
     if len(names) > 1 or (needed and not names):
-        raise ValueError(
-            f'{source} holds {some(stored, 12)}. Say which is {role}, with columns={{"{role}": "its name"}}.'
-        )
+        raise ValueError(f"{source} holds {some(stored, 12)}. Say which is {role}, with " + as_column(role) + ".")
     return names[0] if names else None
 
 

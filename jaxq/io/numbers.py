@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.messages import warn
+from ..common.messages import Message, Option, as_column, warn
 from .columns import simplified
 from .tables import Table
 
@@ -29,7 +29,7 @@ def number_text(column: pd.Series) -> pd.Series:
 def decimal_mark(table: Table, decimal: str | None, roles: Sequence[str] = AMOUNTS) -> str:
     """`decimal`, or else the mark under which more cells are numbers."""
     if decimal not in (None, ".", ","):
-        raise ValueError(f'decimal is {decimal!r}. Give "." or ",".')
+        raise ValueError(Option("decimal") + f' is {decimal!r}. Give "." or ",".')
     if decimal:
         return decimal
     columns = {role: table.cells[role] for role in roles if role in table.cells}
@@ -48,7 +48,8 @@ def decimal_mark(table: Table, decimal: str | None, roles: Sequence[str] = AMOUN
     for role, text in texts.items():
         marked = text.str.contains(GROUPING[usual], regex=False).to_numpy(bool)
         both = (text.str.fullmatch(number_pattern(".")) & text.str.fullmatch(number_pattern(","))).to_numpy(bool)
-        remedy = f'Its "{GROUPING[usual]}" could mark decimals or thousands. Pass decimal="," or decimal=".".'
+        remedy = f'Its "{GROUPING[usual]}" could mark decimals or thousands. '
+        remedy += Message("Pass {} or {}.", Option("decimal", ","), Option("decimal", "."))
         table.refuse_any(role, marked & both, remedy)
     return usual if any(text.str.contains(",", regex=False).any() for text in texts.values()) else "."
 
@@ -91,8 +92,8 @@ def rewards(table: Table, decimal: str) -> NDArray[np.float64]:
         return 0.0 - numbers(table, "cost", decimal)
     if "cost" in simplified(table.headings["reward"]):
         warn(
-            f"The column {table.headings['reward']!r} is read as a reward, and so is maximised. To minimise it, pass "
-            'columns={"cost": "its name"}.'
+            f"The column {table.headings['reward']!r} is read as a reward, and so is maximised. "
+            + Message("To minimise it, pass {}.", as_column("cost"))
         )
     return numbers(table, "reward", decimal)
 
@@ -109,7 +110,7 @@ def weights(table: Table, decimal: str | None) -> NDArray[np.float64] | None:
     values = numbers(table, role, decimal_mark(table, decimal, (*AMOUNTS, role)))
     table.refuse_any(role, (values < 0) | np.isinf(values), f"A {role} must be finite, and at least 0.")
     if role == "count" and not table.saved:
-        remedy = 'A count is a whole number. If these are weights, name them with columns={"weight": "its name"}.'
+        remedy = Message("A count is a whole number. If these are weights, name them with {}.", as_column("weight"))
         table.refuse_any(role, values != np.round(values), remedy)
     return values
 
@@ -123,6 +124,6 @@ def refuse_if_numeric(table: Table, role: str) -> None:
         meaning = "how many times each row occurred" if role == "count" else "a sampling weight"
         raise ValueError(
             f"In {table.name}, the column {heading!r} is ambiguous: it could be {meaning}, or a measurement such as "
-            f'kilograms or items. If it is {meaning}, pass columns={{"{role}": "{heading}"}}. If it is a measurement, '
-            f'pass columns={{"{role}": None}}.'
+            + Message("kilograms or items. If it is {}, pass {}. ", meaning, as_column(role, heading))
+            + Message("If it is a measurement, pass {}.", as_column(role, None))
         )

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from ..common.messages import counted, warn
+from ..common.messages import Message, Option, as_column, counted, warn
 from ..problems.outcomes import state_mask
 from . import cells, labels, numbers
 from .steps import Flags, Steps, endings
@@ -25,7 +25,7 @@ Floats = NDArray[np.float64]
 def moves(table: Table, decimal: str, *, terminal: Any, gaps: str | None) -> tuple[Table, pd.Index, Steps, Floats]:
     """The rows that make a move, by unit, episode and time, with the states, and each move's step and reward."""
     if gaps not in (None, "cut", "move"):
-        raise ValueError(f'gaps is {gaps!r}. Give "cut" or "move".')
+        raise ValueError(Option("gaps") + f' is {gaps!r}. Give "cut" or "move".')
     table, followed, time = in_order(table, decimal)
     terminated, truncated = endings(table, may_be_missing=~followed)
     states, (state,), _ = labels.filled(table, "state", decimal)
@@ -66,7 +66,7 @@ def in_order(table: Table, decimal: str) -> tuple[Table, Flags, NDArray]:
     time = times(table, decimal) if "time" in table.cells else pd.Series(series).groupby(series).cumcount().to_numpy()
     order = np.lexsort((time, series))
     table, followed, time = table.take(order), np.append(np.diff(series[order]) == 0, False), time[order]
-    remedy = 'Another row has the same unit and time. Remove one, or name the unit with columns={"unit": "its name"}.'
+    remedy = Message("Another row has the same unit and time. Remove one, or name the unit with {}.", as_column("unit"))
     table.refuse_any("time", followed & (time == np.roll(time, -1)), remedy)
     return table, followed, time
 
@@ -88,8 +88,9 @@ def cut_at_gaps(table: Table, time: NDArray, leads_on: Flags, *, truncated: Flag
             table.refuse_any(
                 "time",
                 unexplained,
-                'The next row of its unit comes later than usual. If rows are missing between, pass gaps="cut". If it '
-                'is one move however long it took, pass gaps="move".',
+                "The next row of its unit comes later than usual. "
+                + Message("If rows are missing between, pass {}. ", Option("gaps", "cut"))
+                + Message("If it is one move however long it took, pass {}.", Option("gaps", "move")),
             )
         warn(
             f"In {table.name}, {counted(unexplained.sum(), 'step')} in {table.headings['time']!r} took longer than "
@@ -160,8 +161,9 @@ def rewards(table: Table, decimal: str, is_move: Flags, *, arrived: Flags, idle:
     table.refuse_any(
         role,
         idle & ~arrived & (reward != 0),
-        "The row makes no move, and no move ends its episode there, so that reward would be lost. If episodes end in "
-        "its state, name it in terminal=. If not, move the reward to the row of the action that earned it.",
+        "The row makes no move, and no move ends its episode there, so that reward would be lost. "
+        + Message("If episodes end in its state, name it in {}. ", Option("terminal", ...))
+        + "If not, move the reward to the row of the action that earned it.",
     )
     return reward + np.roll(reward * arrived, -1)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.messages import counted, warn
+from ..common.messages import Message, Option, Worded, counted, warn
 from ..problems.log import Log, rows_of
 
 MOST_ENVIRONMENTS = 4096
@@ -29,14 +29,16 @@ def without_resets(log: Log, known: bool | None) -> Log:
             if not known:
                 warn(
                     f"{log.name} has {counted(len(resets), 'row')} after endings that are resets, as Gymnasium's "
-                    "vector environments log them, so they are left out. Pass autoreset=False if they are real moves."
+                    "vector environments log them, so they are left out. "
+                    + Message("Pass {} if they are real moves.", Worded("autoreset=False", "--no-autoreset"))
                 )
             order = np.argsort(np.arange(len(log)) % lag, kind="stable")  # one environment after another
             return rows_of(log, order[~np.isin(order, resets)])
     if known and len(endings):
         raise ValueError(
-            f"autoreset is True, but in {log.name} the row after an ending does not start from its next state and pay "
-            "0. Leave autoreset out."
+            Option("autoreset")
+            + f" is True, but in {log.name} the row after an ending does not start from its next state and pay 0. "
+            + Message("Leave {} out.", Option("autoreset"))
         )
     return log
 

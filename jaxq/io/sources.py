@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pandas.io.common import get_handle, infer_compression
 
-from ..common.messages import some, warn
+from ..common.messages import Message, Option, Worded, as_column, some, warn
 from . import arrow
 from .columns import Roles
 from .delimited import from_csv
@@ -66,7 +66,7 @@ def warn_unused(source: str, **given: Any) -> None:
     """Warn of each option that is not None, and that a `source` such as "a DataFrame" has no use for."""
     for name, value in given.items():
         if value is not None:
-            warn(f"{name} is not used for {source}. Leave it out.")
+            warn(Option(name) + f" is not used for {source}. Leave it out.")
 
 
 def other_than_utf8(encoding: str) -> str | None:
@@ -75,7 +75,7 @@ def other_than_utf8(encoding: str) -> str | None:
 
 def read_table(source: Source, roles: Roles, *, encoding: str, lookalikes: str | None) -> Table:
     if lookalikes not in (None, "merge", "keep"):
-        raise ValueError(f'lookalikes is {lookalikes!r}. Give "merge" or "keep".')
+        raise ValueError(Option("lookalikes") + f' is {lookalikes!r}. Give "merge" or "keep".')
     if isinstance(source, pd.DataFrame):
         warn_unused("a DataFrame", encoding=other_than_utf8(encoding))
         table = from_headed_frame(source, roles, "DataFrame")
@@ -95,7 +95,9 @@ def warn_of_unused_columns(table: Table, roles: Roles) -> None:
     if table.unused:
         warn(
             f"{table.name} has columns that are not used: {', '.join(map(repr, table.unused))}. If one matters, "
-            f'give it a role with columns={{"ROLE": "its name"}}. The optional roles are {", ".join(roles.optional)}.'
+            + Message(
+                "give it a role with {}. The optional roles are {}.", as_column("ROLE"), ", ".join(roles.optional)
+            )
         )
 
 
@@ -108,7 +110,9 @@ def from_file(path: Path, roles: Roles, *, encoding: str) -> Table:
     if kind is None:
         return from_csv(content, roles, name=path.name, encoding=encoding)
     if kind not in (PARQUET, FEATHER, WORKBOOK):
-        raise ValueError(f"{path.name} is {kind}. Save it as CSV UTF-8, Parquet or xlsx, or pass a DataFrame.")
+        raise ValueError(
+            f"{path.name} is {kind}. Save it as CSV UTF-8, Parquet or xlsx" + Worded(", or pass a DataFrame.", ".")
+        )
     warn_unused(kind, encoding=other_than_utf8(encoding))
     if kind == WORKBOOK:
         return from_workbook(content, roles, path.name)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.messages import some
+from ..common.messages import Message, Option, as_column, some
 from ..problems.log import neighbours
 from . import cells, labels
 from .tables import Table
@@ -54,9 +54,9 @@ def steps_of_rows(table: Table, decimal: str) -> tuple[pd.Index, Steps]:
         unused = f", unless it is one of {some(map(repr, table.unused), 12)}" if table.unused else ""
         raise ValueError(
             f"{table.name} has no column for the next_state{unused}. "
-            'Name it with columns={"next_state": "its name"}. '
-            "If it is the state of the unit's next row, pass panel=True. "
-            'If each row is a whole episode, as in a bandit, pass columns={"next_state": None}.'
+            + Message("Name it with {}. ", as_column("next_state"))
+            + Message("If it is the state of the unit's next row, pass {}. ", Option("panel", True))
+            + Message("If each row is a whole episode, as in a bandit, pass {}.", as_column("next_state", None))
         )
     states, (state,), _ = labels.filled(table, "state", decimal)
     return states, Steps(state, state, np.ones_like(terminated), np.zeros_like(truncated))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ..common.messages import warn
+from ..common.messages import Message, as_column, warn
 from .columns import Roles, simplified
 
 MAX_BYTES, MAX_ROWS = 2**31, 5 * 10**7
@@ -67,7 +67,7 @@ class Table:
         if content == "is empty" and self.cells[role].dtype.kind == "f":
             content += " or NaN"
         raise ValueError(
-            f"{self.name}, row {self.cells.index[position]}, column {self.headings[role]!r} {content}. {remedy}"
+            f"{self.name}, row {self.cells.index[position]}, column {self.headings[role]!r} {content}. " + remedy
         )
 
     def refuse_any(self, role: str, faulty: ArrayLike, remedy: str) -> None:
@@ -84,7 +84,9 @@ class Table:
         except ValueError as error:
             if role not in self.guessed:
                 raise
-            raise ValueError(f'{error} If the column means something else, pass columns={{"{role}": None}}.') from None
+            raise ValueError(
+                Message("{} If the column means something else, pass {}.", error, as_column(role, None))
+            ) from None
 
     def give_up(self, role: str, reason: str) -> None:
         """Say that a column does not get the role that its heading suggests, since its cells belie it."""

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from .. import theory
-from ..common.messages import warn
+from ..common.messages import Message, warn
 from ..simulation.study.limit import theory_arguments
 from ..simulation.study.study import Study
 
@@ -39,7 +39,7 @@ def predicted_biases(
             biases = {"linear": xr.DataArray(alphas, dims="alpha") * theory.bias_coefficient(**given)} | biases
         except ValueError as reason:
             missing = "αB is not drawn" if biases else "No bias is predicted"
-            reasons.append(f"{missing} for {study.rule.name} here. {reason}")
+            reasons.append(Message("{} for {} here. {}", missing, study.rule.name, reason))
         found.append(biases)
     for message in dict.fromkeys(reasons):
         warn(message, theory.TheoryWarning)

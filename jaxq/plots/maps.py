@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from ..common.messages import Worded
 from ..inference.comparison.variants import Where, joined, variants
 from ..problems.mdp import MDP
 from ..problems.solve import solve
@@ -23,14 +24,19 @@ def grid_table(source: Result | MDP, where: Where) -> tuple[MDP, NDArray[np.floa
         raise TypeError(f"A map shows one result or MDP, not a {type(source).__name__}. Draw each on axes of its own.")
     mdp = source if isinstance(source, MDP) else source.mdp
     if mdp is None or mdp.grid is None or mdp.directions is None:
-        raise ValueError("A map needs a grid problem, such as a Gridworld or FrozenLake. Use jaxq.plots.values.")
+        raise ValueError(
+            "A map needs a grid problem, such as a Gridworld or FrozenLake. Use "
+            + Worded("jaxq.plots.values.", "--kind values.")
+        )
     if isinstance(source, MDP):
         if unknown := set(where) - {"stepsize"}:
             raise ValueError(f"An MDP has no {min(unknown)} to choose by. Leave it out, or draw a result.")
         return mdp, np.where(mdp.terminal[:, None], np.nan, solve(mdp).q.values), mdp.name
     table = mean_table(source, {**where, **one_column(source.diverged, where)})
     if "action" not in table.dims:
-        raise ValueError("A map needs a table along (state, action). Use jaxq.plots.values.")
+        raise ValueError(
+            "A map needs a table along (state, action). Use " + Worded("jaxq.plots.values.", "--kind values.")
+        )
     variant, table = next(variants(table.isel(stepsize=0)))
     return mdp, table.values, joined(mdp.name, variant.label)
 

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..common.messages import counted, some, warn
+from ..common.messages import Option, Worded, counted, some, warn
 from ..inference.comparison import pairing
 from ..inference.comparison.pairing import Named, Results
 from ..inference.comparison.scores import (
@@ -112,7 +112,10 @@ def learning_curves(
 
     table = stacked(result, where, means) if versus is None else differences(result, where, versus, episodes)
     if table.empty:
-        raise ValueError("No episode has ended in every run. Give more steps, or a time_limit=.")
+        raise ValueError(
+            "No episode has ended in every run. Give more steps, or "
+            + Worded("a time_limit=.", "use jaxq simulate --time-limit.")
+        )
     return table.assign(metric=metric, moving_average=moving_average)
 
 
@@ -177,7 +180,9 @@ def bias_curve(
         if against in one.study.swept:
             return bias_by_parameter(one, errors, against, metric)
         if against != "stepsize":
-            raise ValueError(f"against is {against!r}. Give {' or '.join(['stepsize', *one.study.swept])}.")
+            raise ValueError(
+                Option("against") + f" is {against!r}. Give {' or '.join(['stepsize', *one.study.swept])}."
+            )
         return bias_by_stepsize(one, errors, metric)
 
     frame = stacked(result, where, table)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..common.messages import counted, warn
+from ..common.messages import counted, in_python, warn
 from ..inference.comparison.pairing import Named, Results, is_several, named, warn_unless_paired
 from ..inference.comparison.variants import Where, narrowed, parameters
 from ..simulation.result import Result, study_of
 
-STABLE = (
-    "Choose a stepsize at which none did. To see the others alone, pass their numbers as jaxq.rerun(result, runs=)."
+STABLE = "Choose a stepsize at which none did. " + in_python(
+    "To see the others alone, pass their numbers as jaxq.rerun(result, runs=)."
 )
 
 Source: TypeAlias = Results | pd.DataFrame
@@ -27,7 +27,7 @@ def warn_of_divergence(result: Result, where: Where) -> None:
         count = counted(int(lost.values.reshape(len(lost), -1).any(1).sum()), "run") if "run" in lost.dims else "Runs"
         warn(
             f"{count} diverged under {study_of(result, 'A plot').rule.name}. The plot shows no mean or "
-            "distribution where a run has diverged. result.diverged marks them."
+            "distribution where a run has diverged. " + in_python("result.diverged marks them.")
         )
 
 
@@ -43,7 +43,7 @@ def mean_table(result: Result, where: Where) -> xr.DataArray:
     table = recorded(result, "tail_average" if "tail_average" in result.data else "last", where)
     means = table.mean("run", skipna=False) if "run" in table.dims else table.sel(statistic="mean", drop=True)
     if means.isnull().all():
-        raise ValueError(f"There is no mean to draw, since runs diverged. {STABLE}")
+        raise ValueError("There is no mean to draw, since runs diverged. " + STABLE)
     return means
 
 

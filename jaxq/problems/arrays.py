@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..common.messages import counted
+from ..common.messages import Message, Option, counted
 from . import checks
 from .outcomes import Outcomes
 
@@ -32,7 +32,9 @@ def array_outcomes(
 ) -> Outcomes:
     """The outcomes that `MDP.from_arrays` was given."""
     if action_axis not in (None, 0, 1, 2, -1):
-        raise ValueError(f"action_axis is {action_axis!r}. Use 1 for (S, A, S), 0 for (A, S, S) and 2 for (S, S, A).")
+        raise ValueError(
+            Option("action_axis") + f" is {action_axis!r}. Use 1 for (S, A, S), 0 for (A, S, S) and 2 for (S, S, A)."
+        )
     by_action, axis = is_sparse_list(P), None
     P, shape = as_array(P, "P")
     in_pair_form = s_indices is not None or a_indices is not None
@@ -141,13 +143,17 @@ def axis_of_actions(shape: tuple[int, ...], action_axis: int | None) -> int:
         raise ValueError(f"P has shape {shape}. {LAYOUTS}")
     if action_axis is None and len(fitting) > 1 and shape[0] > 1:
         raise ValueError(
-            f"P has shape {shape}, which can be read in three ways. Pass action_axis=1 for P[state, action, next], "
-            "action_axis=0 for P[action, state, next], as in pymdptoolbox, or action_axis=2 for "
-            "P[state, next, action], as in R and MATLAB."
+            f"P has shape {shape}, which can be read in three ways. "
+            + Message("Pass {} for P[state, action, next], ", Option("action_axis", 1))
+            + Message("{} for P[action, state, next], as in pymdptoolbox, ", Option("action_axis", 0))
+            + Message("or {} for P[state, next, action], as in R and MATLAB.", Option("action_axis", 2))
         )
     axis = fitting[0] if action_axis is None else int(action_axis) % 3
     if axis not in fitting:
-        raise ValueError(f"P has shape {shape}, which does not fit action_axis={axis}. Use action_axis={fitting[0]}.")
+        raise ValueError(
+            f"P has shape {shape}, "
+            + Message("which does not fit {}. Use {}.", Option("action_axis", axis), Option("action_axis", fitting[0]))
+        )
     return axis
 
 

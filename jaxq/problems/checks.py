@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..common.messages import some
+from ..common.messages import Message, Option, Worded, some
 
 MAX_PAIRS = 10**8
 SUM_TOLERANCE = 1e-5  # admits float32, and thirds written with six decimals
@@ -115,7 +115,7 @@ def same_length(columns: Mapping[str, NDArray]) -> None:
 def discount(gamma: Any) -> float:
     value = np.asarray(gamma)
     if value.shape or value.dtype.kind not in "iuf" or not 0 <= value <= 1:
-        raise ValueError(f"gamma is {gamma!r}. The discount must be a number from 0 to 1, such as 0.99.")
+        raise ValueError(Option("gamma") + f" is {gamma!r}. The discount must be a number from 0 to 1, such as 0.99.")
     return float(value)
 
 
@@ -134,8 +134,9 @@ def probabilities(values: NDArray, pair: NDArray, states: pd.Index, actions: pd.
         remedy = "Correct them, or divide them by their sum if they were rounded."
         if sums[outcome] == 0:
             remedy = (
-                "If the action cannot be taken there, say so with the mask available= or a reward of -inf. "
-                "If episodes end there, list the state in terminal=."
+                "If the action cannot be taken there, say so with "
+                + Worded("the mask available=", "an npz array named available")
+                + Message(" or a reward of -inf. If episodes end there, list the state in {}.", Option("terminal", ...))
             )
         raise ValueError(
             f"The probabilities at {pair_name(pair[outcome], states, actions)} sum to {sums[outcome]:.7g}, not 1. "
@@ -211,5 +212,5 @@ def every_state_acts(available: NDArray[np.bool_], states: pd.Index) -> None:
     if len(stuck):
         raise ValueError(
             f"No action is available in state {some(stuck)}. "
-            "Give each state an action, or list it in terminal= if episodes end there."
+            + Message("Give each state an action, or list it in {} if episodes end there.", Option("terminal", ...))
         )

@@ -13,7 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..common.memory import aligned_copy, require_memory
-from ..common.messages import counted, some
+from ..common.messages import Message, as_column, counted, some
 from ..common.writing import atomic_path, write_csv
 from . import checks
 from .mdp import MDP, assemble
@@ -299,9 +299,11 @@ def unweighted(log: Log) -> Log:
     """
     if log.weight is None:
         return log
-    remedy = 'To replay each row once, pass columns={"weight": None} or columns={"count": None} when reading it.'
+    remedy = Message(
+        "To replay each row once, pass {} or {} when reading it.", as_column("weight", None), as_column("count", None)
+    )
     if log.has_sampling_weights:
-        raise ValueError(f"The weights of {log.name} are not whole numbers, so its rows cannot be repeated. {remedy}")
+        raise ValueError(f"The weights of {log.name} are not whole numbers, so its rows cannot be repeated. " + remedy)
     require_memory(150 * log.weight.sum(), f"Repeating the rows of {log.name} by their weights", remedy)
     counts = log.weight.astype(np.int64)
     rows = np.repeat(np.arange(len(log)), counts)

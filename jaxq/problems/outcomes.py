@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..common.messages import some
+from ..common.messages import Option, some
 from . import checks
 
 
@@ -152,7 +152,9 @@ def positions(wanted: Any, labels: pd.Index, name: str, kind: str = "a state") -
     wanted = [checks.plain_label(label) for label in wanted]
     found = labels.get_indexer([str(label) for label in wanted] if labels.dtype.kind == "O" else wanted)
     if (missing := found < 0).any():
-        raise ValueError(f"{name} names {wanted[missing.argmax()]!r}, which is not {kind}. They are {some(labels)}.")
+        raise ValueError(
+            Option(name) + f" names {wanted[missing.argmax()]!r}, which is not {kind}. They are {some(labels)}."
+        )
     return found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..common.messages import some
+from ..common.messages import Message, Option, some
 from .evaluation import SMALLEST, Equations, Evaluator, Floats
 from .graphs import approaching_actions, steps_to
 from .mdp import MDP
@@ -17,7 +17,7 @@ from .undiscounted import NO_ACTION, idle_actions
 FIRST_MARGIN, CLEAR_GAIN = 4e-15, 1e-9
 MAGNITUDE_TOLERANCE = 0.01  # only the order of magnitude matters
 MOST_SWEEPS = 128  # between two evaluations, counted in sweeps over all states
-OVERFLOW = "The values of this problem overflow float64. Scale the rewards down, or lower gamma."
+OVERFLOW = Message("The values of this problem overflow float64. Scale the rewards down, or lower {}.", Option("gamma"))
 
 Actions = NDArray[np.int64]
 
@@ -180,5 +180,5 @@ class PolicyIteration:
     def unbounded(self, states: NDArray[np.bool_], fault: str) -> ValueError:
         return ValueError(
             f"With gamma = 1 there is no finite value: an episode from state {some(self.mdp.states[states])} "
-            f"{fault}. Use gamma below 1, or end the loop with a terminal state."
+            + Message("{}. Use {} below 1, or end the loop with a terminal state.", fault, Option("gamma"))
         )

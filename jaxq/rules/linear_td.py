@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.messages import Message, Worded
 from ..core.indexing import take
 from ..core.packing import RuleState
 from ..core.params import Range
@@ -128,7 +129,7 @@ def state_features(given: ArrayLike) -> Floats:
     if features.ndim != 2 or not features.size:
         raise ValueError(
             f"features has shape {features.shape}. Give (state, feature). For features that depend on the action, "
-            "use jaxq.rules.linear."
+            + Message("use {}.", Worded("jaxq.rules.linear", "--rule linear=FILE.npz"))
         )
     if not np.isfinite(features).all():
         state, feature = np.argwhere(~np.isfinite(features))[0]

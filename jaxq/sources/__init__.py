@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.messages import Message, Option
 from ..common.numbers import whole
 from ..core.behaviour import as_behaviour
 from ..core.part import Stored
@@ -33,7 +34,7 @@ def make_source(
     """The source that these arguments of `simulate` or `replay` ask for, for an estimate along `dims`."""
     if not isinstance(sampling, str) or sampling not in SAMPLINGS:
         choices = " or ".join(f'"{name}"' for name in SAMPLINGS)
-        raise ValueError(f"sampling is {sampling!r}. Give {choices}.")
+        raise ValueError(Option("sampling") + f" is {sampling!r}. Give {choices}.")
     if isinstance(problem, Log):
         if sampling != Walk.sampling:
             raise ValueError(f"A log is read in order. For {sampling} sampling, simulate log.to_mdp(gamma).")
@@ -66,5 +67,8 @@ def model_source(
     if not explores and time_limit is None:
         return SAMPLINGS[sampling](mdp, dims, behaviour)
     if sampling != Exploration.sampling:
-        raise ValueError(f'sampling="{sampling}" follows no trajectory. Give a fixed behaviour, and no time_limit.')
+        raise ValueError(
+            Option("sampling", sampling)
+            + Message(" follows no trajectory. Give a fixed behaviour, and no {}.", Option("time_limit"))
+        )
     return Exploration(mdp, dims, behaviour, explores, time_limit)

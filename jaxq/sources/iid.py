@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from ..common.messages import Message, Option
 from ..core.alias import DRAWS, alias_tables, slot_rows
 from ..core.behaviour import draw_action
 from ..core.indexing import take
@@ -37,7 +38,8 @@ class IndependentSampler(WalkSampler):
 
     def require_episodes(self) -> NoReturn:
         raise ValueError(
-            'Independent sampling follows no trajectory, so it has no episodes. Use sampling="trajectory".'
+            "Independent sampling follows no trajectory, so it has no episodes. "
+            + Message("Use {}.", Option("sampling", "trajectory"))
         )
 
 
@@ -52,7 +54,9 @@ class Independent(Walk):
     def sampler(self) -> IndependentSampler:
         chain, walk, tables = Chain.followed(self.mdp, self.behaviour), super().sampler, self.by_state
         if chain.why_reducible:
-            raise ValueError(f'sampling="iid" needs one stationary law that covers the walk. {chain.why_reducible}')
+            raise ValueError(
+                Option("sampling", "iid") + f" needs one stationary law that covers the walk. {chain.why_reducible}"
+            )
         # Rounding the running total keeps every state within one unit of its share, however many there are.
         totals = np.cumsum(chain.nu.clip(0))
         masses = np.diff(np.rint(totals / totals[-1] * DRAWS), prepend=0).astype(np.int64)

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 from ..common.digests import digest
-from ..common.messages import counted, some
+from ..common.messages import Message, Option, counted, in_python, some
 from ..core.alias import AliasTables, alias_tables, whole_masses
 from ..core.jaxprs import is_known
 from ..core.part import Arguments, Stored
@@ -52,7 +52,10 @@ class ModelSampler(FiniteSampler):
 
     def require_episodes(self) -> None:
         if is_known(terminated := self.outcomes.terminated) and not np.any(terminated):
-            raise ValueError("No episode of this problem ever ends. Give time_limit=, or leave episodes out.")
+            raise ValueError(
+                "No episode of this problem ever ends. "
+                + Message("Give {}, or leave {} out.", Option("time_limit", ...), Option("episodes"))
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +127,7 @@ class Model(FiniteSource):
         names = some(f"({pair_name(pair, mdp.states, mdp.actions)})" for pair in unseen)
         message = (
             f"{counted(len(unseen), 'pair')} will go unseen, as the behaviour policy never reaches them: {names}. "
-            "They keep q0 while learning, and hold NaN in the result. result.unseen lists them."
+            "They keep q0 while learning, and hold NaN in the result. " + in_python("result.unseen lists them.")
         )
         return [message] if len(unseen) else []
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from ..common.digests import digest
-from ..common.messages import some
+from ..common.messages import Message, Option, Worded, in_python, some
 from ..core.behaviour import Agent
 from ..core.indexing import take
 from ..core.part import Stored
@@ -113,7 +113,9 @@ class Replay(FiniteSource):
         return replace(self, by_unit=follows_episodes and self.log.unit is not None, extras=extras)
 
     def long_run(self, rule: Rule, exponent: float) -> NoReturn:
-        raise UnknownLimit("The truth is unknown for a log. Pass target=, such as jaxq.estimate(log, gamma).estimate.")
+        raise UnknownLimit(
+            "The truth is unknown for a log. " + in_python("Pass target=, such as jaxq.estimate(log, gamma).estimate.")
+        )
 
     def trajectory(self, seed: int, run: int, steps: int) -> NoReturn:
         raise ValueError("This result is a replay. Its transitions are result.log.")
@@ -157,7 +159,10 @@ def require_logged_behaviour(rule: Rule, visits: NDArray[np.float64]) -> None:
     if special.chdtrc(max(degrees, 1), special.rel_entr(visits, expected).sum() * 2 / 1.4) < IMPOSSIBLE:
         raise ValueError(
             f"{rule.name} was built for another behaviour than the log's actions show, so its importance ratios would "
-            "be wrong. Pass the probabilities that chose them as behaviour= to the rule."
+            + Message(
+                "be wrong. Pass the probabilities that chose them as {} to the rule.",
+                Worded("behaviour=", "an npz array named behaviour"),
+            )
         )
 
 
@@ -166,8 +171,8 @@ def require_no_haven(log: Log) -> None:
     if log.available is None and log.reward.mean() < 0 and len(havens := log.states[log.successor_only]):
         raise ValueError(
             f"State {some(havens)} is seen only as a successor, so it would keep the value 0 and look like a haven "
-            "from the log's costs. If episodes end there, name it in terminal= as you read the log. If not, pass what "
-            "it is worth in q0=."
+            + Message("from the log's costs. If episodes end there, name it in {} ", Option("terminal", ...))
+            + Message("as you read the log. If not, pass what it is worth in {}.", Option("q0", ...))
         )
 
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxtyping import Key
 from numpy.typing import ArrayLike, NDArray
 
+from ..common.messages import Message, Option
 from ..core.alias import draw_slot, slot_rows
 from ..core.behaviour import Agent, draw_action
 from ..core.indexing import take
@@ -70,10 +71,15 @@ class SweepSampler(ModelSampler):
     def for_rule(self, rule: Rule) -> Self:
         sampler = super().for_rule(rule)
         if rule.sequential:
-            raise ValueError(f'{rule.name} learns from one transition after another. Use sampling="trajectory".')
+            raise ValueError(
+                Message(
+                    "{} learns from one transition after another. Use {}.", rule.name, Option("sampling", "trajectory")
+                )
+            )
         if rule.features is not None:
             raise ValueError(
-                'Synchronous sampling is for tables, and this rule has features. Use sampling="trajectory".'
+                "Synchronous sampling is for tables, and this rule has features. "
+                + Message("Use {}.", Option("sampling", "trajectory"))
             )
         if self.size != np.prod(rule.shape(self.sizes)):
             raise ValueError(f"This source sweeps another table than that of {rule.name}. Pass rule= to jaxq.sampler.")
@@ -81,7 +87,8 @@ class SweepSampler(ModelSampler):
 
     def require_episodes(self) -> NoReturn:
         raise ValueError(
-            'Synchronous sampling follows no trajectory, so it has no episodes. Use sampling="trajectory".'
+            "Synchronous sampling follows no trajectory, so it has no episodes. "
+            + Message("Use {}.", Option("sampling", "trajectory"))
         )
 
     def bounds(self) -> list[Bounds]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..common.digests import digest
 from ..common.jax_settings import in_float64, on_the_host
+from ..common.messages import Message, Option, Worded
 from ..common.numbers import is_list
 from ..core.part import Arguments, Code, Part, Stored
 from ..core.traced import Traced
@@ -86,8 +87,8 @@ class Stepsizes(Part):
         when = "on a pair's first visit" if self.by_visits[column] else f"at step {first + row:,}"
         remedy = "A table needs stepsizes from 0 to 1" if at_most_one else "Stepsizes must be finite and not negative"
         message = f"Stepsize {self.labels[column]} is {largest[row, column]:g} {when}. {remedy}, at every step."
-        allow = " Pass large_stepsizes=True to allow more." if limit < largest[row, column] < np.inf else ""
-        return Fault(first + int(row), message + allow)
+        allow = Message(" Pass {} to allow more.", Option("large_stepsizes", True))
+        return Fault(first + int(row), message + allow if limit < largest[row, column] < np.inf else message)
 
     def sampled(self, steps: int) -> NDArray[np.float32]:
         """Their values at steps spread both evenly and by powers, in float32 so that the last bits do not count."""
@@ -150,7 +151,8 @@ def as_stepsizes(given: Any) -> Stepsizes:
     index = label_index(labels)
     if not index.is_unique:
         raise ValueError(
-            f"Stepsize {index[index.duplicated()][0]} is given twice. Drop one, or name them: {{label: stepsize}}."
+            f"Stepsize {index[index.duplicated()][0]} is given twice. Drop one"
+            + Worded(", or name them: {label: stepsize}.", ".")
         )
     named_items = zip(items, index, strict=True)
     return Stepsizes(

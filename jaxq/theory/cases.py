@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from ..common.messages import SIMULATE
 from ..core.transition import Transition
 from .chain import Chain
 from .draws import Draw
@@ -51,7 +52,7 @@ class Cases:
         if count > MAX_CASES:
             raise ValueError(
                 f"This problem is too large for the theory of a rule: a step can go {count:,} ways, and the limit is "
-                f"{MAX_CASES:,}. Use a smaller problem, or measure it with jaxq.simulate."
+                f"{MAX_CASES:,}. Use a smaller problem, or measure it with " + SIMULATE + "."
             )
         shape = len(chain.pair), follows.shape[1], self.nodes, len(self.draw_chances)
         return np.nonzero(np.broadcast_to(follows[:, :, None, None], shape))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..common.messages import counted, some
+from ..common.messages import SIMULATE, counted, some
 from ..core.behaviour import Behaviour
 from ..problems.behaviour import behaviour_table, reachable_pairs
 from ..problems.checks import pair_name
@@ -151,7 +151,7 @@ class Chain:
             return None
         return (
             "The chain is not aperiodic (Zhang and Xie's Assumption 1, Liu's Assumption 2): it is periodic, with "
-            f"period {period}. Give some state a chance of staying put, or measure this with jaxq.simulate."
+            f"period {period}. Give some state a chance of staying put, or measure this with " + SIMULATE + "."
         )
 
     def require_ergodic(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from ..common.messages import in_python
 from ..core.rule import Rule, require_rule, with_defaults
 from ..problems.mdp import MDP, TABLE
 from .any_rule import RuleLinearisation
@@ -75,6 +76,7 @@ def require_no_ties(linear: Linearisation | RuleLinearisation, ties: Ties, *, ze
     if ties_matter(linear, ties, zero_without_noise=zero_without_noise):
         raise ValueError(
             f"{linear.why_kinked} So the update has no single derivative there, its bias is of order √α, and its "
-            "covariance is not the papers'. For Q-learning's bias, use theory.predict_bias. For the recursion with its "
-            'greedy policy held still, pass ties="frozen".'
+            "covariance is not the papers'. "
+            + in_python("For Q-learning's bias, use theory.predict_bias. ")
+            + in_python('For the recursion with its greedy policy held still, pass ties="frozen".')
         )

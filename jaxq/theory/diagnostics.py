@@ -1,5 +1,7 @@
 """What the theory says when a result is qualified or out of reach."""
 
+from ..common.messages import SIMULATE
+
 MAX_ENTRIES = 36_000_000  # a square matrix over 6,000 pairs
 MAX_NAMED = 12
 NO_NOISE = 1e-13  # beside the values, a TD error this small is rounding
@@ -14,7 +16,7 @@ def require_dense(what: str, rows: int, columns: int, *, limit: int = MAX_ENTRIE
         raise ValueError(
             f"This problem is too large for {what}: it needs a dense {rows:,} × {columns:,} matrix "
             f"({8e-9 * rows * columns:.2g} GB), and the limit is {limit:,} entries. "
-            "Use a smaller problem, or measure it with jaxq.simulate."
+            "Use a smaller problem, or measure it with " + SIMULATE + "."
         )
 
 

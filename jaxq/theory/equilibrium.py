@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.messages import some
+from ..common.messages import SIMULATE, some
 from .cases import Floats
 from .diagnostics import MAX_NAMED
 from .greedy import TIE_TOLERANCE
@@ -46,7 +46,7 @@ class Equilibrium:
         if not arrived and not self.why_unstable:
             raise ValueError(
                 f"The mean update of {self.name} does not lead from q0 to a fixed point. One attracts, but not from "
-                "so far away. Give a q0 nearer to it, or measure the rule with jaxq.simulate."
+                "so far away. Give a q0 nearer to it, or measure the rule with " + SIMULATE + "."
             )
 
     def field(self, origin: Floats, basis: Floats) -> Field:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..common.digests import digest
 from ..common.jax_settings import in_float64
+from ..common.messages import SIMULATE
 from ..core.rule import Rule, first_learner, require_own_behaviour
 from ..problems import checks
 from ..problems.behaviour import by_label
@@ -64,7 +65,7 @@ class MeanUpdate:
             raise ValueError(
                 f"This problem is too large for the theory of {self.rule.name}: a step can go {cases:,} ways and its "
                 f"state has {entries:,} entries, and the limit on ways × entries² is {MAX_WORK:.0e}. Use a smaller "
-                "problem, or measure it with jaxq.simulate."
+                "problem, or measure it with " + SIMULATE + "."
             )
         require_dense(f"the theory of {self.rule.name}", cases, entries)
 
@@ -134,7 +135,7 @@ class MeanUpdate:
                 return self.require_affordable()
         raise ValueError(
             f"The update of {self.rule.name} is not smooth enough in the reward to be averaged exactly over Gaussian "
-            "noise. Give the noise as outcomes of the MDP, or measure the rule with jaxq.simulate."
+            "noise. Give the noise as outcomes of the MDP, or measure the rule with " + SIMULATE + "."
         )
 
     def checked_directions(self, state: Floats, alpha: float = 0) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from ..common.messages import warn
+from ..common.messages import SIMULATE, warn
 from ..problems.mdp import MDP
 from .chain import Chain, ergodic_chain
 from .diagnostics import TheoryWarning, checked_stepsize, require_dense
@@ -32,12 +32,13 @@ def predict_bias(mdp: MDP, alpha: float, behaviour: ArrayLike | None = None) -> 
     if np.isnan(bias).any():
         raise ValueError(
             f"The prediction did not converge at α = {alpha:g}. Use a smaller stepsize, or measure the bias with "
-            "jaxq.simulate."
+            + SIMULATE
+            + "."
         )
     if alpha > CHECKED_STEPSIZE or mdp.gamma > CHECKED_DISCOUNT:
         warn(
             f"α = {alpha:g} with γ = {mdp.gamma:g} is outside the range where the prediction was checked against "
-            f"simulation: α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. jaxq.simulate measures the bias.",
+            f"simulation: α ≤ {CHECKED_STEPSIZE}, γ ≤ {CHECKED_DISCOUNT}. " + SIMULATE + " measures the bias.",
             TheoryWarning,
         )
     return chain.labelled(bias, "predicted_bias")

@@ -56,7 +56,7 @@ def test_a_rule_gives_the_librarys_numbers(command, words, options):
 def test_every_built_in_rule_has_its_name_on_the_command_line(command):
     np.savez("pairs.npz", features=np.ones((3, 2, 1)))
     files = {"linear": "=pairs.npz", "linear_td": "=features.npz", "tdc": "=features.npz"}
-    found = [built_in(name + files.get(name, ""), LINE) for name in jaxq.rules.__all__]
+    found = [built_in(name + files.get(name, "")) for name in jaxq.rules.__all__]
     assert [rule.constructor for rule in found] == jaxq.rules.__all__
 
 

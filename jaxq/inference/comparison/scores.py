@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from ...common.messages import warn
+from ...common.messages import Worded, in_python, warn
 from ...simulation.result import Result, study_of
 from ...simulation.study.limit import limit_of
 from ...simulation.study.study import Study
@@ -58,7 +58,9 @@ def one_of(choices: Collection[str], given: object, name: str) -> str:
 def study_with_runs(result: Result) -> Study:
     study = study_of(result, "This plot")
     if study.reduce:
-        raise ValueError("This needs each run, and a reduced result keeps none. Run again with reduce=False.")
+        raise ValueError(
+            "This needs each run, and a reduced result keeps none. " + in_python("Run again with reduce=False.")
+        )
     return study
 
 
@@ -123,7 +125,13 @@ def episode_series(result: Result, metric: str, where: Where) -> Iterator[Series
     """The return or length of each episode. It is NaN where the episode has not ended."""
     study, record = study_with_runs(result), f"episode_{one_of(EPISODES, metric, 'metric')}"
     if record not in result.data:
-        raise ValueError(f"This result of {study.rule.name} has no episodes. Run simulate again with episodes=500.")
+        raise ValueError(
+            f"This result of {study.rule.name} has no episodes. "
+            + Worded("Run simulate again with episodes=500.", "Run jaxq simulate --episodes 500.")
+        )
     if narrowed(result.diverged, where).any():
-        warn(f"Some runs diverged under {study.rule.name}, and their episodes count too. result.diverged marks them.")
+        warn(
+            f"Some runs diverged under {study.rule.name}, and their episodes count too. "
+            + in_python("result.diverged marks them.")
+        )
     return series_of(narrowed(result.data[record], where), study)

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ...common.messages import counted, some
+from ...common.messages import Option, counted, some
 from ...io.labels import plain_spelling
 from ...problems import checks
 from ...problems.log import Log
@@ -44,7 +44,8 @@ def policy_for(log: Log, given: PolicyLike) -> Policy:
     state, action = places(table.index, log.states), places(table.columns, log.actions)
     if not numbers[state >= 0].any():
         raise ValueError(
-            f"policy acts in none of the log's states. It has {some(table.index) or 'none'}, and the log has "
+            Option("policy")
+            + f" acts in none of the log's states. It has {some(table.index) or 'none'}, and the log has "
             f"{some(log.states)}. Use the log's labels."
         )
     numbers, foreign = numbers[state >= 0], table.index[(state < 0) & numbers.any(1)]
@@ -59,7 +60,7 @@ def policy_for(log: Log, given: PolicyLike) -> Policy:
         ruled_out := np.flatnonzero(probabilities[:, : log.shape[1]] * ~log.available)
     ):
         pair = checks.pair_name(ruled_out[0], log.states, log.actions)
-        raise ValueError(f"policy takes {pair}, which is unavailable. Give it probability 0.")
+        raise ValueError(Option("policy") + f" takes {pair}, which is unavailable. Give it probability 0.")
 
     notes = []
     if len(missing := log.states[~probabilities.any(1) & log.visits.values.any(1)]):
@@ -76,7 +77,9 @@ def refuse_misspelt(unknown: pd.Index, labels: pd.Index, kind: str) -> None:
     spellings = {plain_spelling(str(label)): label for label in labels} if len(unknown) else {}
     for label in unknown:
         if len(plain := plain_spelling(str(label))) > 1 and plain in spellings:
-            raise ValueError(f"policy has the {kind} {label!r}, and the log has {spellings[plain]!r}. Write it so.")
+            raise ValueError(
+                Option("policy") + f" has the {kind} {label!r}, and the log has {spellings[plain]!r}. Write it so."
+            )
 
 
 def places(wanted: pd.Index, labels: pd.Index) -> Integers:

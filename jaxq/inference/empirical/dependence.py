@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
+from ...common.messages import Worded
 from .transitions import Floats, Integers, ratio, sums
 from .values import Values, beyond_rounding
 
@@ -35,7 +36,8 @@ class Dependence(NamedTuple):
         return [
             f"Neighbouring rows depend on each other, so the intervals may be {self.inflation**0.5:.1f} times too "
             "narrow or more. If the rows come from patients, customers or the like, name that column as the unit, as "
-            'in read_log(…, columns={"unit": "customer"}). If they were only sorted by their outcome, shuffle them.'
+            + Worded('in read_log(…, columns={"unit": "customer"}).', "in --column unit=customer.")
+            + " If they were only sorted by their outcome, shuffle them."
         ]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from ...common.messages import Option
 from .noise import Noise, Terms
 from .transitions import Flags, Floats, Transitions, ratio
 from .values import ROUNDING
@@ -68,7 +69,7 @@ Codes = NDArray[np.int8]
 
 def checked_level(level: float) -> float:
     if np.ndim(level) or np.asarray(level).dtype.kind not in "if" or not 0 < level < 1:
-        raise ValueError(f"level is {level!r}. Give a probability between 0 and 1, such as 0.95.")
+        raise ValueError(Option("level") + f" is {level!r}. Give a probability between 0 and 1, such as 0.95.")
     return float(level)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ...common.messages import Message, Option
 from ...problems import checks
 from ...problems.evaluation import RESIDUAL, Equations, Evaluator
 from ...problems.graphs import steps_to
@@ -15,9 +16,8 @@ from .transitions import Flags, Floats, Transitions, sums
 
 ROUNDING = 1e-11  # targets that differ by less, relative to their magnitude, are equal
 IDLE_VISITS = 10  # fewer rows that stay put and pay nothing do not show that nothing more happens
-NO_ENDING = (
-    "With gamma = 1 episodes must end, and no row of this log is terminated. "
-    "Use gamma below 1, or name the states that end an episode with terminal=."
+NO_ENDING = "With gamma = 1 episodes must end, and no row of this log is terminated. " + Message(
+    "Use {} below 1, or name the states that end an episode with {}.", Option("gamma"), Option("terminal", ...)
 )
 
 

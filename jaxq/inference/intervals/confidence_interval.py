@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...common.memory import require_memory
+from ...common.messages import in_python
 from ...simulation.result import Result, study_of
 from ...simulation.study.study import Study
 from ..empirical.reliability import checked_level
@@ -73,7 +74,9 @@ def confidence_interval(
     if of not in DIMS:
         raise ValueError(f"of is {of!r}. Give one of {', '.join(DIMS)}.")
     if study.reduce:
-        raise ValueError("Intervals are for each run, and a reduced result keeps none. Run again with reduce=False.")
+        raise ValueError(
+            "Intervals are for each run, and a reduced result keeps none. " + in_python("Run again with reduce=False.")
+        )
     if not modelled and (method not in BATCHES or of != "q"):
         cause = "gives the limit of tabular Q-learning only"
         if not source.has_rows:
@@ -88,7 +91,9 @@ def confidence_interval(
     coords |= {name: list(values) for name, values in study.swept.items()}
     coords |= {dim: labels[dim] for dim in DIMS[of]} if modelled else study.coords
     count = np.prod([float(len(values)) for values in coords.values()])
-    require_memory(BYTES_PER_INTERVAL * count, f"Making {count:,.0f} intervals", "Use jaxq.rerun with fewer runs.")
+    require_memory(
+        BYTES_PER_INTERVAL * count, f"Making {count:,.0f} intervals", in_python("Use jaxq.rerun with fewer runs.")
+    )
     if modelled:
         runs = [
             fit.margins(chosen, of, level, simultaneous, (len(study.stepsizes),))
@@ -111,8 +116,10 @@ def check_honoured(study: Study, method: str, *, available: Available | None, re
     for name, (value, methods) in given.items():
         if value is not None and method not in methods:
             raise ValueError(
-                f'{method} cannot allow for {name}. Use method="plug_in" with tabular Q-learning, or for a log '
-                "jaxq.estimate or jaxq.evaluate."
+                f"{method} cannot allow for {name}. "
+                + in_python(
+                    'Use method="plug_in" with tabular Q-learning, or for a log jaxq.estimate or jaxq.evaluate.'
+                )
             )
 
 

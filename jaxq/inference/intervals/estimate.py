@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...common.messages import counted, some, warn
+from ...common.messages import Worded, counted, some, warn
 from ...problems import checks
 from ...problems.log import Log
 from ..empirical.reliability import BARELY_SEEN, barely_seen, checked_level
@@ -200,5 +200,7 @@ def optimism(errors: Errors, reliable: Flags) -> list[str]:
     return [
         f"The greedy policy's value is optimistic in {counted(inflated.sum(), 'state')} "
         f"({some(mdp.rows.states[mdp.states[inflated]])}): the same rows chose its actions and valued them, so "
-        "luck counts as merit. jaxq.recommend gives a policy that is valued on rows that did not choose it."
+        "luck counts as merit. "
+        + Worded("jaxq.recommend", "jaxq recommend")
+        + " gives a policy that is valued on rows that did not choose it."
     ]

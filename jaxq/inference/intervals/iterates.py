@@ -16,6 +16,7 @@ from jax.flatten_util import ravel_pytree
 from numpy.typing import ArrayLike
 from scipy import integrate, optimize, stats
 
+from ...common.messages import Worded, in_python
 from ...core.indexing import add_at
 from ...core.rule import PlainUpdate, Rule
 from ...core.transition import Transition
@@ -49,7 +50,8 @@ def batch_means(result: Result, method: str) -> tuple[Floats, Floats]:
     count, study = BATCHES[method], study_of(result, method)
     if result.steps - result.burn_in < count:
         raise ValueError(
-            f'{method} needs at least {count} steps after the burn-in. Run longer, or use method="plug_in".'
+            f"{method} needs at least {count} steps after the burn-in. Run longer"
+            + Worded(', or use method="plug_in".', ".")
         )
     means = extrapolated_means(result) if method == "batch_means_rr" else recorded_means(result)
     lengths = np.diff(batch_edges(study.burn_in, study.steps)).reshape(count, -1)  # several recorded batches make one
@@ -63,7 +65,8 @@ def recorded_means(result: Result, stepsizes: list[float] | None = None) -> Floa
         if not can_run_again(result):
             raise ValueError(
                 "This result was loaded from a file, which holds neither batch means nor the code to run it again. "
-                'Pass that code to jaxq.rerun, with record="batch_means". Record it beforehand to need no code.'
+                + in_python('Pass that code to jaxq.rerun, with record="batch_means". ')
+                + "Record it beforehand to need no code."
             )
         changes = {"burn_in": result.burn_in, "at": (), "record": BatchMeans.name, "test_function": None}
         result = rerun(result, progress=False, **changes, **{"stepsizes": stepsizes} if stepsizes else {})  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ...common.messages import some
+from ...common.messages import Option, some
 from ...problems import checks
 from ..empirical.transitions import Flags, Floats, Integers, Transitions
 
@@ -25,7 +25,7 @@ def restricted(
         mask = rows.available & available_mask(available, rows.states, actions)
         rows = replace(rows.only(mask.ravel()[rows.pair]), available=mask)
         if not len(rows.pair):
-            raise ValueError("available rules out every pair that was visited. Allow some of them.")
+            raise ValueError(Option("available") + " rules out every pair that was visited. Allow some of them.")
     if reward_range is not None:
         rows = replace(rows, reward_range=checked_range(reward_range, rows.reward))
     return rows
@@ -57,7 +57,9 @@ def positions(given: object, labels: pd.Index, kind: str) -> Integers:
     found = labels.get_indexer(pd.Index(names, tupleize_cols=False))
     if (found < 0).any():
         unknown = some(repr(name) for name, place in zip(names, found, strict=True) if place < 0)
-        raise ValueError(f"available names the {kind} {unknown}, but the {kind}s are {some(map(repr, labels), 10)}.")
+        raise ValueError(
+            Option("available") + f" names the {kind} {unknown}, but the {kind}s are {some(map(repr, labels), 10)}."
+        )
     return found
 
 
@@ -65,14 +67,15 @@ def checked_range(given: RewardRange, rewards: Floats) -> RewardRange:
     limits = checks.numbers(given, "reward_range")
     if limits.shape != (2,) or not np.isfinite(limits).all() or limits[0] > limits[1]:
         raise ValueError(
-            f"reward_range is {given!r}. Give the least and the most that a reward can be, such as (0, 1)."
+            Option("reward_range") + f" is {given!r}. Give the least and the most that a reward can be, such as (0, 1)."
         )
     checks.squarable(limits, name="limits in reward_range")
     if rewards.min() < limits[0] or rewards.max() > limits[1]:
         fits_as_costs = limits[0] <= -rewards.max() and -rewards.min() <= limits[1]
         as_rewards = f"Rewards are minus the costs, so for costs give ({0 - limits[1]:g}, {0 - limits[0]:g})."
         raise ValueError(
-            f"reward_range is {given!r}, but the rewards go from {rewards.min():g} to {rewards.max():g}. "
+            Option("reward_range")
+            + f" is {given!r}, but the rewards go from {rewards.min():g} to {rewards.max():g}. "
             + (as_rewards if fits_as_costs else "Widen it.")
         )
     return float(limits[0]), float(limits[1])

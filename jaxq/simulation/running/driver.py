@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ...common.memory import RECORD_LESS, require_memory
-from ...common.messages import counted
+from ...common.messages import Worded, counted
 from ...engines.engine import Engine
 from ...stepsizes.table import Fault
 from ..records.readings import Reader, one_run, reading_shape
@@ -187,6 +187,10 @@ def wave_size(study: Study, engine: Engine) -> int:
     ways = devices * engine.threads * engine.runs_together
     size = ways * math.ceil(runs / math.ceil(runs / most) / ways)
     needed = (state + shown) * (5 * size + 8 if study.reduce else runs) + 2 * each * size
-    remedy = "Record fewer steps in at=, or fewer stepsizes a call." if study.reduce else RECORD_LESS
+    remedy = (
+        Worded("Record fewer steps in at=, or fewer stepsizes a call.", "Give fewer stepsizes.")
+        if study.reduce
+        else RECORD_LESS
+    )
     require_memory(needed, f"Recording {counted(runs, 'run')} of {counted(study.columns, 'table')} each", remedy)
     return size

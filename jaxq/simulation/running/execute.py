@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...common.jax_settings import in_float64
-from ...common.messages import some, warn
+from ...common.messages import Message, Worded, in_python, some, warn
 from ...core.packing import RuleState, estimate_of
 from ...core.rule import PlainUpdate
 from ...core.transition import Transition
@@ -81,7 +81,9 @@ def finish(
         return make_result(*furthest(study, work), engine)
 
     if driver.fault and not stop.is_set():
-        raise UnusableStepsize(f"{driver.fault.message} This exception's .result is the work up to there.", so_far())
+        raise UnusableStepsize(
+            driver.fault.message + Worded(" This exception's .result is the work up to there.", ""), so_far()
+        )
 
     done = (work.folded + work.reached.sum(dtype=float) / study.steps) / len(study.runs)
     remedy = f" The same call carries on from {path}." if path else ""
@@ -118,7 +120,7 @@ def warn_of_divergence(result: Result) -> None:
         remedy = why_nan(study) or "Try a smaller stepsize."
         if study.explorer:
             remedy += " A run also counts as diverged once its behaviour gives probabilities that are not valid."
-        warn(f"Some runs diverged at stepsize {some(lost)}. {effect} {remedy}")
+        warn(Message("Some runs diverged at stepsize {}. {} {}", some(lost), in_python(effect), remedy))
 
 
 @in_float64()

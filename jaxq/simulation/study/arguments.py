@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ...common.forks import require_unforked
 from ...common.jax_settings import in_float64
 from ...common.memory import require_memory
+from ...common.messages import Option, Worded
 from ...common.numbers import whole
 from ...core.behaviour import as_behaviour
 from ...core.part import Arguments
@@ -69,7 +70,9 @@ def checked_parts(arguments: Arguments) -> Study:
         require_memory(
             BYTES_PER_EPISODE * learners * study.episodes,
             f"Recording {study.episodes:,} episodes of {learners:,} learners",
-            "Give fewer episodes=, or keep only a mean and a spread over runs with reduce=True.",
+            "Give fewer "
+            + Option("episodes", ...)
+            + Worded(", or keep only a mean and a spread over runs with reduce=True.", "."),
         )
     elif not (recording.names or recording.own or recording.test_function):
         raise ValueError(f"record is {arguments['record']!r}. Give one or more of {', '.join(NAMED)}.")
@@ -114,5 +117,9 @@ def with_code(study: Study, given: Arguments) -> Study:
     after = new.code()
     for argument in given:
         if argument not in after or not is_same_code(before[argument], after[argument]):
-            raise ValueError(f"{argument} is not what this result was made with. Pass the same, or use jaxq.rerun.")
+            raise ValueError(
+                Option(argument)
+                + " is not what this result was made with. Pass the same"
+                + Worded(", or use jaxq.rerun.", ".")
+            )
     return with_target(new, study.recording.target)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ... import behaviours
 from ...common.jax_settings import in_float64
+from ...common.messages import in_python
 from ...core.behaviour import Agent, Behaviour, Situation, as_given
 from ...core.jaxprs import explained_tracer_errors
 from ...core.packing import RuleState
@@ -75,7 +76,8 @@ class Explorer(Part):
             return bool((self.learner.params.of(self.behaviour) > 0).all())
         if isinstance(self.behaviour.probabilities, StandIn):
             raise ValueError(
-                "A file does not hold the code of a behaviour. Call jaxq.limit(result, behaviour=…) first."
+                "A file does not hold the code of a behaviour. "
+                + in_python("Call jaxq.limit(result, behaviour=…) first.")
             )
         return all((found[available] > 0).all() for found, available in self.probabilities)
 

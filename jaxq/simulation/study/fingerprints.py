@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ... import __version__
 from ...common.digests import digest
+from ...common.messages import Worded, in_python
 from ...core.part import Code, Stored
 from ...core.traced import Traced
 
@@ -59,9 +60,14 @@ class StandIn:
     fingerprint: Fingerprint
 
     def __call__(self, *_: object, **__: object) -> NoReturn:
+        remedy = f"To run it again, pass the same {self.argument}= to jaxq.extend or jaxq.rerun."
         raise ValueError(
-            f"This result was loaded from a file, which does not hold the code of its {self.argument}. To run it "
-            f"again, pass the same {self.argument}= to jaxq.extend or jaxq.rerun."
+            f"This result was loaded from a file, which does not hold the code of its {self.argument}. "
+            + (
+                Worded(remedy, "To run it again, pass the same --rule.")
+                if self.argument == "rule"
+                else in_python(remedy)
+            )
         )
 
 

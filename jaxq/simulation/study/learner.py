@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from ... import rules
 from ...common.digests import digest
 from ...common.jax_settings import in_float64
-from ...common.messages import some
+from ...common.messages import Option, some
 from ...core.jaxprs import shapes_of
 from ...core.packing import RuleState, estimate_of, masked
 from ...core.part import Arguments, Code, Part, Stored
@@ -138,7 +138,7 @@ class Learner(Part):
             found = np.argwhere(wrong & self.source.reached)[0]
             entry = zip((leading | self.coords).items(), found, strict=True)
             place = ", ".join(f"{dim} {labels[i]}" for (dim, labels), i in entry)
-            raise ValueError(f"q0 is {q0[tuple(found)]} at {place}. Give a finite number there.")
+            raise ValueError(Option("q0") + f" is {q0[tuple(found)]} at {place}. Give a finite number there.")
         return np.where(wrong, 0, q0)
 
     def q0_of(self, runs: Runs) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ...common.messages import some
+from ...common.messages import Message, Worded, in_python, some
 from ...core.packing import estimate_of
 from ...core.params import named_by
 from ...core.part import Arguments
@@ -39,10 +39,11 @@ def limit_of(study: Study) -> xr.DataArray:
         except UnknownLimit:
             raise
         except ValueError as reason:
-            declare = " Or declare it with Rule(converges_to=)." * (study.rule.limit is None)
+            declare = Worded(" Or declare", " In Python, declare") + " it with Rule(converges_to=)."
             raise UnknownLimit(
-                f"What {study.rule.name} converges to in this study is not known. Pass target= to say what errors are "
-                f"measured from, such as jaxq.solve(mdp).q.{declare} The reason: {reason}"
+                f"What {study.rule.name} converges to in this study is not known. "
+                + in_python("Pass target= to say what errors are measured from, such as jaxq.solve(mdp).q.")
+                + Message("{} The reason: {}", declare if study.rule.limit is None else "", reason)
             ) from reason
     return study.found["limit"]
 
@@ -201,7 +202,7 @@ class Finder:
         if (searches := len(starts) * len(study.params.variants)) > MOST_SEARCHES:
             raise ValueError(
                 f"It would take {searches:,} searches, one for each q0 and value of the parameters, and the limit is "
-                f"{MOST_SEARCHES:,}. jaxq.theory.fixed_point makes one."
+                f"{MOST_SEARCHES:,}. " + in_python("jaxq.theory.fixed_point makes one.")
             )
         chain, found = visits.chain(), []
         for q0 in starts:
@@ -213,7 +214,10 @@ class Finder:
 
     def require_code(self) -> None:
         if isinstance(self.rule.update, StandIn):
-            raise ValueError("A file does not hold the code of a rule. Call jaxq.limit(result, rule=rule) first.")
+            raise ValueError(
+                "A file does not hold the code of a rule. "
+                + Worded("Call jaxq.limit(result, rule=rule) first.", "Pass the same --rule.")
+            )
 
 
 def frozen(mdp: MDP, updated: NDArray[np.bool_], first: Floats) -> MDP:

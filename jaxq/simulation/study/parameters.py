@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.messages import Option
 from ...core.behaviour import Behaviour, as_behaviour
 from ...core.params import require_in_range
 from ...core.part import Arguments, Part, Stored
@@ -31,7 +32,8 @@ class Parameters(Part):
         found = Parameters({name: as_values(name, value) for name, value in listed.items()}, defaulted)
         if (count := math.prod(map(len, found.swept.values()))) > MAX_VARIANTS:
             raise ValueError(
-                f"params has {count:,} combinations, past the limit of {MAX_VARIANTS:,}. Sweep fewer values."
+                Option("params")
+                + f" has {count:,} combinations, past the limit of {MAX_VARIANTS:,}. Sweep fewer values."
             )
         for owner in (rule, behaviour or rule):
             require_in_range(owner.ranges, found.chosen, owner.name)

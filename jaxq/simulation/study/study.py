@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ...common.digests import digest
 from ...common.jax_settings import in_float64
+from ...common.messages import Option
 from ...common.numbers import is_list, whole
 from ...core.part import Arguments, Code, Part, Stored
 from ...core.recorder import Recorder, Request
@@ -74,7 +75,7 @@ def checked_dtype(given: object, steps: int) -> str:
 
 def checked_threshold(given: object, steps: int) -> float | None:
     if given is not None and not (isinstance(given, Real) and float(given) > 0):
-        raise ValueError(f"diverged_above is {given!r}. Give a positive number, or inf.")
+        raise ValueError(Option("diverged_above") + f" is {given!r}. Give a positive number, or inf.")
     return None if given is None else float(given)
 
 
