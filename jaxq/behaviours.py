@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from .core.action_sets import MOST_IN_A_MASK, as_mask, draw_from_mask, greedy_mask
 from .core.behaviour import Behaviour, Situation, draw_by_probabilities
-from .core.masks import MOST_IN_A_MASK, as_mask, draw_from_mask, greedy_mask
 from .core.params import Range, require_in_range
 from .problems import checks
 from .stepsizes.laws import PowerLaw

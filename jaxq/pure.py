@@ -16,9 +16,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, PyTree, UInt32
 
 from .common.jax_settings import standard_promotion
-from .common.numbers import whole
 from .core.behaviour import Behaviour, as_behaviour
-from .core.jaxprs import explained_tracer_errors, is_known
 from .core.packing import RuleState, estimate_of, packed, unpacked
 from .core.params import require_in_range
 from .core.philox import Clock, as_words, seed_words
@@ -26,8 +24,10 @@ from .core.recorder import Memory, Recorder, Request, by_memory
 from .core.rule import Rule, first_learner, require_rule, with_defaults
 from .core.sampler import Walker
 from .core.step import Carry, Settings, build_step
+from .core.tracing import explained_tracer_errors, is_known
 from .core.transition import Transition
 from .core.xla_faults import with_slices_in_range
+from .problems.checks import whole
 from .problems.mdp import MDP
 from .recorders import make_recorders, split_record
 from .rules.q_learning import q_learning

@@ -11,26 +11,18 @@ import jaxq
 
 from . import destinations, inputs, outputs, rules
 from .inputs import (
-    ActionAxis,
-    Autoreset,
     Behaviour,
     BurnIn,
     Checkpoint,
-    Columns,
-    Decimal,
-    Encoding,
     Engine,
     Gamma,
-    Gaps,
     Json,
     LogFile,
     LogGamma,
-    Lookalikes,
     Output,
-    Panel,
     Problem,
+    Reading,
     Stepsizes,
-    Terminal,
 )
 from .interrupts import orderly_interrupt
 from .rules import Params, RuleName
@@ -41,28 +33,16 @@ app = typer.Typer(
 
 
 @app.command()
+@inputs.with_reading(inputs.OF_A_MODEL)
 def solve(
     problem: Problem,
     gamma: Gamma = None,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    action_axis: ActionAxis = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Print the optimal values and policy."""
-    mdp = inputs.problem(
-        problem,
-        gamma,
-        columns=columns,
-        terminal=terminal,
-        action_axis=action_axis,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    mdp = inputs.problem(problem, gamma, **reading)
     exact = jaxq.solve(mdp)
     if as_json:
         tables = {name: getattr(exact, name).values.tolist() for name in ("q", "v", "policy")}
@@ -75,54 +55,32 @@ def solve(
 
 
 @app.command()
+@inputs.with_reading(inputs.OF_A_LOG, inputs.OF_A_MODEL)
 def describe(
     problem: Problem,
     gamma: Gamma = None,
     log: Annotated[bool, Option("--log", help="The file is a log: count its rows, breaks and rare pairs.")] = False,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    panel: Panel = False,
-    autoreset: Autoreset = None,
-    gaps: Gaps = None,
-    action_axis: ActionAxis = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Say whether the papers' assumptions hold, with ρ, the mixing time, gaps and ties."""
+    of_a_log = {name: reading.pop(name) for name in inputs.OF_A_LOG}
     if log:
-        summary = inputs.log(
-            problem,
-            columns,
-            terminal=terminal,
-            panel=panel,
-            autoreset=autoreset,
-            gaps=gaps,
-            decimal=decimal,
-            encoding=encoding,
-            lookalikes=lookalikes,
-        ).describe()
+        action_axis = reading.pop("action_axis")
+        summary = inputs.log(problem, **reading, **of_a_log).describe()
         inputs.warn_unused("describing a log", gamma=gamma, action_axis=action_axis)
         return outputs.print_json(summary.to_dict()) if as_json else print(summary)
-    if panel or gaps or autoreset is not None:
+    if of_a_log != {name: default for name, (_, default) in inputs.OF_A_LOG.items()}:
         raise ValueError("--panel, --gaps and --autoreset are for logs. Add --log.")
-    mdp = inputs.problem(
-        problem,
-        gamma,
-        columns=columns,
-        terminal=terminal,
-        action_axis=action_axis,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    mdp = inputs.problem(problem, gamma, **reading)
     found = jaxq.theory.assumptions(mdp)
     sizes = {"name": mdp.name, "states": mdp.n_states, "actions": mdp.n_actions, "gamma": mdp.gamma}
     return outputs.print_json(sizes | found.to_dict()) if as_json else print(f"{mdp}\n{found}")
 
 
 @app.command()
+@inputs.with_reading(inputs.OF_A_MODEL)
 def simulate(
     problem: Problem,
     gamma: Gamma = None,
@@ -147,26 +105,13 @@ def simulate(
     engine: Engine = "auto",
     checkpoint: Checkpoint = None,
     output: Output = None,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    action_axis: ActionAxis = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Run Q-learning, or another rule, on a problem."""
     destinations.check_files(inputs.problem_file(problem), output, (".nc", ".csv"), checkpoint=checkpoint)
-    mdp = inputs.problem(
-        problem,
-        gamma,
-        columns=columns,
-        terminal=terminal,
-        action_axis=action_axis,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    mdp = inputs.problem(problem, gamma, **reading)
     options: dict = {"steps": steps, "runs": runs, "seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine}
     options |= {"behaviour": inputs.behaviour(behaviour), "episodes": episodes, "time_limit": time_limit}
     options |= {"diverged_above": diverged_above, "large_stepsizes": large_stepsizes}
@@ -177,6 +122,7 @@ def simulate(
 
 
 @app.command()
+@inputs.with_reading(inputs.OF_A_LOG)
 def replay(
     log: LogFile,
     gamma: LogGamma,
@@ -189,29 +135,13 @@ def replay(
     engine: Engine = "auto",
     checkpoint: Checkpoint = None,
     output: Output = None,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    panel: Panel = False,
-    autoreset: Autoreset = None,
-    gaps: Gaps = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Run Q-learning, or another rule, over a log."""
     destinations.check_files(log, output, (".nc", ".csv"), checkpoint=checkpoint)
-    rows = inputs.log(
-        log,
-        columns,
-        terminal=terminal,
-        panel=panel,
-        autoreset=autoreset,
-        gaps=gaps,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    rows = inputs.log(log, **reading)
     run = partial(jaxq.replay, rows, inputs.stepsizes(stepsizes), gamma)
     options: dict = {"seed": seed, "burn_in": burn_in, "q0": q0, "engine": engine, "checkpoint": checkpoint}
     with rules.chosen(rule) as learner, orderly_interrupt():
@@ -222,6 +152,7 @@ def replay(
 
 
 @app.command()
+@inputs.with_reading(inputs.OF_A_LOG)
 def estimate(
     log: LogFile,
     gamma: LogGamma,
@@ -234,29 +165,13 @@ def estimate(
         tuple[float, float] | None, Option(help="The least and the most that one reward can be.", metavar="LOW HIGH")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Store the table as .csv.")] = None,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    panel: Panel = False,
-    autoreset: Autoreset = None,
-    gaps: Gaps = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Estimate q* from a log, with intervals, the greedy policy, and where the best action is in doubt."""
     destinations.check_files(log, output, (".csv",))
-    rows = inputs.log(
-        log,
-        columns,
-        terminal=terminal,
-        panel=panel,
-        autoreset=autoreset,
-        gaps=gaps,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    rows = inputs.log(log, **reading)
     allowed = inputs.actions(available, rows)
     found = jaxq.estimate(rows, gamma, level, simultaneous=simultaneous, available=allowed, reward_range=reward_range)
     table = found.to_dataframe()

@@ -10,7 +10,12 @@ import jaxq
 
 from ..common.writing import atomic_path
 from . import destinations, inputs, outputs
-from .inputs import Autoreset, Columns, Decimal, Encoding, Gaps, Json, LogFile, LogGamma, Lookalikes, Panel, Terminal
+from .inputs import (
+    Json,
+    LogFile,
+    LogGamma,
+    Reading,
+)
 from .interrupts import orderly_interrupt
 
 if TYPE_CHECKING:
@@ -21,6 +26,7 @@ Level = Annotated[float, Option(help="The chance that an interval covers.")]
 Start = Annotated[str | None, Option(help="The state to take values from. Default: the log's own starts.")]
 
 
+@inputs.with_reading(inputs.OF_A_LOG)
 def evaluate(
     log: LogFile,
     gamma: LogGamma,
@@ -30,32 +36,17 @@ def evaluate(
     ] = None,
     level: Level = 0.95,
     start: Start = None,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    panel: Panel = False,
-    autoreset: Autoreset = None,
-    gaps: Gaps = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Estimate the value of a policy from a log, or of the logged policy, with an interval."""
-    rows = inputs.log(
-        log,
-        columns,
-        terminal=terminal,
-        panel=panel,
-        autoreset=autoreset,
-        gaps=gaps,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    rows = inputs.log(log, **reading)
     found = jaxq.evaluate(rows, policy_of(policy, rows), gamma, level, start=label(start, rows.states))
     return outputs.print_json(fields(found)) if as_json else print(f"{rows}\n{found}")
 
 
+@inputs.with_reading(inputs.OF_A_LOG)
 def recommend(
     log: LogFile,
     gamma: LogGamma,
@@ -63,30 +54,14 @@ def recommend(
     start: Start = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Store the decision table as .csv.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the decision table in a .png, .pdf or .svg.")] = None,
-    columns: Columns = None,
-    terminal: Terminal = None,
-    panel: Panel = False,
-    autoreset: Autoreset = None,
-    gaps: Gaps = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    lookalikes: Lookalikes = None,
+    *,
+    reading: Reading,
     as_json: Json = False,
 ) -> None:
     """Print a decision table from a log: what to do in each state, how much better that is, and how sure."""
     destinations.check_files(log, output, (".csv",))
     destinations.check_files(log, plot, (".png", ".pdf", ".svg"))
-    rows = inputs.log(
-        log,
-        columns,
-        terminal=terminal,
-        panel=panel,
-        autoreset=autoreset,
-        gaps=gaps,
-        decimal=decimal,
-        encoding=encoding,
-        lookalikes=lookalikes,
-    )
+    rows = inputs.log(log, **reading)
     found = jaxq.recommend(rows, gamma, level, start=label(start, rows.states))
     if output is not None:
         with orderly_interrupt():

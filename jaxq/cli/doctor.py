@@ -74,8 +74,7 @@ def settings() -> str:
 
 
 def resources() -> str:
-    from ..common.cgroups import usable_cores
-    from ..common.memory import free_memory
+    from ..common.machine import free_memory, usable_cores
 
     return f"{usable_cores()} of {os.cpu_count()} cores, {free_memory() / 1e9:.1f} GB of memory free"
 

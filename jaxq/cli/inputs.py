@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,6 +69,39 @@ Output = Annotated[
     Path | None, Option("--output", "-o", help="Store the result: .nc for all of it, .csv for a tidy table.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+# The flags that say how to read a file, each with its type and its default.
+Flags = dict[str, tuple[object, object]]
+OF_ANY_FILE: Flags = {
+    "columns": (Columns, None),
+    "terminal": (Terminal, None),
+    "decimal": (Decimal, None),
+    "encoding": (Encoding, None),
+    "lookalikes": (Lookalikes, None),
+}
+OF_A_LOG: Flags = {"panel": (Panel, False), "autoreset": (Autoreset, None), "gaps": (Gaps, None)}
+OF_A_MODEL: Flags = {"action_axis": (ActionAxis, None)}
+
+Reading = dict[str, Any]  # their values
+Command = Callable[..., None]
+
+
+def with_reading(*kinds: Flags) -> Callable[[Command], Command]:
+    """Give a command these flags and those of any file. It gets their values together, as `reading`."""
+    flags = {name: flag for kind in (OF_ANY_FILE, *kinds) for name, flag in kind.items()}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command, assigned=("__name__", "__doc__"))
+        def run(**given: object) -> None:
+            reading = {name: given.pop(name) for name in flags}
+            command(reading=reading, **given)
+
+        own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
+        added = [Parameter(name, Parameter.KEYWORD_ONLY, annotation=a, default=d) for name, (a, d) in flags.items()]
+        vars(run)["__signature__"] = inspect.Signature([*own, *added])  # which is where Typer looks
+        return run
+
+    return decorate
 
 
 def column_names(columns: list[str] | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from .jaxprs import named_for_the_compiler
+from .tracing import named_for_the_compiler
 
 RARELY = "jaxq.rarely"
 

@@ -17,7 +17,7 @@ from jax.tree_util import PyTreeDef
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
-from .traced import Traced
+from .tracing import Traced
 
 RuleState: TypeAlias = PyTree
 

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from ..common.messages import in_python
 from ..problems import checks
-from .jaxprs import arguments_read, explained_tracer_errors, shapes_of
 from .packing import RuleState, described, estimate_of, masked, on_packed, packed, unpacked
 from .params import Range, bound, checked_defaults, named_by, require_in_range
-from .traced import Traced
+from .tracing import Traced, arguments_read, explained_tracer_errors, shapes_of
 from .transition import Extras, Transition, extras_among, with_blank_extras
 
 OPTIMAL = "q*"

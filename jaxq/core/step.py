@@ -17,12 +17,12 @@ from jaxtyping import PyTree
 from .batches import require_separate_assignments, update_synchronously
 from .behaviour import Agent, Behaviour
 from .indexing import add_at, take
-from .jaxprs import Untraceable, arguments_read, is_known, shapes_of
 from .packing import RuleState, described, estimate_of, masked
 from .philox import Clock
 from .recorder import Change, Memory, Recorder, by_memory
 from .rule import Mask, PlainUpdate, Rule, example_numbers, extras_read
 from .sampler import Sampler, Walker
+from .tracing import Untraceable, arguments_read, is_known, shapes_of
 from .transition import EXTRAS, Extras, Transition, extras_among, is_batch, with_blank_extras
 from .writes import Assignment, Write, Writes, difference, update_with_writes
 

@@ -77,5 +77,5 @@ def example_transition(n_actions: int) -> Transition:
 
 
 def extras_among(read: Transition) -> Extras:
-    """The names of the extras that are true in an answer of `jaxprs.arguments_read`."""
+    """The names of the extras that are true in an answer of `tracing.arguments_read`."""
     return tuple(name for name in EXTRAS if getattr(read, name))

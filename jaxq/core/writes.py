@@ -17,7 +17,7 @@ from jax.extend.core import JaxprEqn
 from jaxtyping import PyTree
 
 from .indexing import take
-from .jaxprs import as_usual, evaluate, trace
+from .tracing import as_usual, evaluate, trace
 
 MOST_PLACES = 8  # that one write may have and still be followed; each is compared with those before it
 COMBINE: dict[str, Callable[[Array, Array], Array]] = {

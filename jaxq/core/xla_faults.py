@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
-from .jaxprs import as_usual, evaluate, trace
+from .tracing import as_usual, evaluate, trace
 
 SLICES = "dynamic_slice", "dynamic_update_slice", "gather"  # XLA turns a gather of one window into a slice
 

@@ -6,17 +6,16 @@ from functools import cache
 
 import jax
 
-from ..common.cgroups import usable_cores
 from ..common.jax_settings import cpu_backend
+from ..common.machine import usable_cores
 from ..common.messages import Option, warn
 from .compiler.graph import Unsupported
 from .cpu import CpuEngine
 from .cuda import CudaEngine
-from .engine import Engine
+from .engine import Engine, Task
 from .library import library_fault
 from .scan import ScanEngine
 from .self_check import FaultyKernel, require_agreement
-from .task import Task
 
 ENGINES = ("auto", "scan", "fused")
 # A step waits for the one before, and a GPU thread is slow, so a GPU pays only when the cores have a queue of runs.

@@ -10,19 +10,18 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
-from ..common.cgroups import usable_cores
+from ..common.machine import usable_cores
 from ..core.rows import Rows
 from ..core.step import Carry
 from .compiler.graph import Unsupported
 from .compiler.interleaving import interleaving_for
 from .compiler.plug import Plug
 from .cpu_build import compiler_command, plug_address, plug_source, target_macros
-from .engine import Engine
+from .engine import Engine, Task
 from .lanes import CpuPlug, CpuPlugs, Lanes, Room
 from .library import call_in_place
 from .plugs import Tables, carry_from, plugs_for, settings_rows, shared_arrays, table_shapes, tables_of
 from .q_learning_plug import fits_q_learning_plug, q_learning_plugs
-from .task import Task
 
 MOST_SCRATCH_BYTES = 2**26  # for each lane
 

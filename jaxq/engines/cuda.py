@@ -13,10 +13,9 @@ from ..core.step import Carry
 from .compiler.graph import Unsupported
 from .compiler.plug import Plug
 from .cuda_build import loaded_kernel, shared_memory_limit
-from .engine import Engine
+from .engine import Engine, Task
 from .library import call_in_place
 from .plugs import Tables, carry_from, plugs_for, settings_rows, shared_arrays, table_shapes, tables_of
-from .task import Task
 
 WARP = 32  # one to a block, so that a few thousand threads still spread over every multiprocessor
 MOST_SCRATCH_BYTES = 2**14  # for each thread; the driver sets that much aside for every thread that the GPU can hold

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..common.memory import aligned_zeros
+from ..common.machine import aligned_zeros
 
 
 class Room(NamedTuple):

@@ -11,12 +11,12 @@ from jax import Array
 from jax.tree_util import PyTreeDef
 from numpy.typing import NDArray
 
-from ..core.jaxprs import shapes_of
 from ..core.philox import BLOCK_STREAMS, Clock
 from ..core.step import Carry, Settings
+from ..core.tracing import shapes_of
 from .compiler.graph import Range
 from .compiler.plug import Plug, Shared, compile_step
-from .task import Task
+from .engine import Task
 
 Tables = list[NDArray[np.generic]]
 

@@ -8,7 +8,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import PyTreeDef
 from jaxtyping import PyTree
 
-from ..core.jaxprs import shapes_of
+from ..core.tracing import shapes_of
 
 BY_RUN, SHARED = PartitionSpec("run"), PartitionSpec()
 KEPT = 16  # at about 3 MB each

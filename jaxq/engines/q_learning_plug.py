@@ -6,13 +6,13 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.memory import aligned_zeros
+from ..common.machine import aligned_zeros
 from ..core.sampler import RowTable
 from ..recorders.function_sums import SupErrorSum
 from ..recorders.iterates import IterateSums, Sums
+from .engine import Task
 from .lanes import CpuPlug, CpuPlugs, Lanes, Room
 from .library import wheel_plug
-from .task import Task
 
 OUTCOME = np.dtype([("entry", np.uint32), ("next_row", np.uint32), ("reward", np.float64)])
 

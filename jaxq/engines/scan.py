@@ -8,13 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..common.cgroups import usable_cores
+from ..common.machine import usable_cores
 from ..core.indexing import take
 from ..core.philox import BLOCK_STREAMS, Clock, Stream, as_words, block_bits
 from ..core.step import Carry, Settings, Step
 from ..core.xla_faults import with_rounded_products, with_slices_in_range
-from .engine import Engine
-from .task import Task
+from .engine import Engine, Task
 
 TILE = 128  # steps whose transitions are drawn together, ahead of the updates
 RUNS_PER_THREAD = 32

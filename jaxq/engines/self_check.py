@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from ..core.step import Carry
 from .compiler.graph import Unsupported
-from .engine import Engine
+from .engine import Engine, Task
 from .scan import ScanEngine
-from .task import Task
 
 STEPS = 37  # not a whole number of the random stream's blocks
 TOLERANCE = 1e-5  # a rule may compute in float32

@@ -1,7 +1,7 @@
 """Richardson-Romberg extrapolation."""
 
 from numbers import Real
-from typing import overload
+from typing import Any, overload
 
 import chex
 import jax.numpy as jnp
@@ -11,7 +11,6 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from ..common.jax_settings import standard_promotion
-from ..core.extrapolation import richardson_romberg
 from ..simulation.result import Result, study_of
 
 
@@ -89,3 +88,21 @@ def extrapolate_array(values: Result | ArrayLike, stepsizes: ArrayLike, *, expon
     chex.assert_equal_shape_prefix([values, stepsizes], 1)
     chex.assert_axis_dimension_gt(stepsizes, 0, order)
     return richardson_romberg(values, stepsizes, exponent, order)
+
+
+def richardson_romberg(values: Any, stepsizes: Any, exponent: float, order: int) -> Any:
+    """Combine each `order + 1` neighbours along the first axis, so as to cancel `order` powers of α^exponent.
+
+    That is the value at α = 0 of the polynomial through them, in Lagrange's form.
+    """
+    count = len(stepsizes) - order
+    nodes = (stepsizes**exponent).reshape(-1, *[1] * (values.ndim - 1))
+    groups = [slice(k, k + count) for k in range(order + 1)]
+    total = 0
+    for own in groups:
+        weight = 1
+        for other in groups:
+            if other != own:
+                weight = weight * (nodes[other] / (nodes[other] - nodes[own]))
+        total = total + weight * values[own]
+    return total

@@ -1,1 +1,1 @@
-"""Reading and writing files: tables of models and logs, result files and checkpoints."""
+"""Reading models and logs from the files that users have."""

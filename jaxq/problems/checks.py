@@ -1,4 +1,4 @@
-"""Checks on the parts of a model or a log, with errors in the user's own labels."""
+"""Checks on the numbers, labels and arrays that users give, with errors in their own terms."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -214,3 +214,16 @@ def every_state_acts(available: NDArray[np.bool_], states: pd.Index) -> None:
             f"No action is available in state {some(stuck)}. "
             + Message("Give each state an action, or list it in {} if episodes end there.", Option("terminal", ...))
         )
+
+
+def whole(value: object, name: str, *, least: int, most: int) -> int:
+    number = value.item() if getattr(value, "shape", None) == () else value  # type: ignore[attr-defined]
+    if isinstance(number, float) and number.is_integer():
+        number = int(number)
+    if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= most:
+        raise ValueError(Option(name) + f" is {number!r}. Give a whole number from {least:,} to {most:,}.")
+    return number
+
+
+def is_list(values: object) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..common.memory import aligned_copy, require_memory
+from ..common.machine import aligned_copy, require_memory
 from ..common.messages import Message, as_column, counted, some
 from ..common.writing import atomic_path, write_csv
 from . import checks

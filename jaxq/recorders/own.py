@@ -10,12 +10,11 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
-from ..common.numbers import whole
-from ..core.jaxprs import arguments_read, explained_tracer_errors, shapes_of
 from ..core.packing import RuleState, described, unpacked
 from ..core.recorder import Change, Dims, Memory, Recorder
-from ..core.traced import Traced
+from ..core.tracing import Traced, arguments_read, explained_tracer_errors, shapes_of
 from ..core.transition import Extras, extras_among
+from ..problems.checks import whole
 
 MOST_STEPS = 2**53
 

@@ -4,7 +4,7 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from ..common.memory import require_memory
+from ..common.machine import require_memory
 from ..core.indexing import add_at, take
 from ..core.rule import Rule, built_in
 from ..core.transition import Transition

@@ -6,7 +6,7 @@ from dataclasses import replace
 import xarray as xr
 
 from ..common.jax_settings import standard_promotion
-from ..common.numbers import whole
+from ..problems.checks import whole
 from ..problems.log import Log
 from ..recorders.iterates import TailAverage, TailSum
 from ..sources.source import UnknownLimit

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..common.memory import require_memory
+from ..common.machine import require_memory
 from ..common.messages import counted, some
 from ..common.writing import write_csv
 from ..core.recorder import labels_of
@@ -18,8 +18,7 @@ from ..problems.log import Log
 from ..problems.mdp import MDP
 from ..recorders import NAMED
 from .records.readings import records
-from .records.totals import STATISTICS, statistics
-from .records.work import Arrays, Work
+from .records.work import STATISTICS, Arrays, Work, statistics
 from .stored import results as storage
 from .study.study import Study
 

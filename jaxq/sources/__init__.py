@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.messages import Message, Option
-from ..common.numbers import whole
 from ..core.behaviour import as_behaviour
 from ..core.part import Stored
 from ..problems import checks
 from ..problems.behaviour import behaviour_table
+from ..problems.checks import whole
 from ..problems.log import Log
 from ..problems.mdp import MDP
 from .exploration import MAX_TIME_LIMIT, Exploration

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from ..common.digests import digest
 from ..common.messages import Message, Option, counted, in_python, some
 from ..core.alias import AliasTables, alias_tables, whole_masses
-from ..core.jaxprs import is_known
 from ..core.part import Arguments, Stored
 from ..core.rule import Mask, Rule, require_own_behaviour
+from ..core.tracing import is_known
 from ..core.transition import Extras, Transition
 from ..problems.behaviour import behaviour_table, reachable_pairs
 from ..problems.checks import SUM_TOLERANCE, pair_name

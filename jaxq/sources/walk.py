@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
-from ..common.memory import require_memory
+from ..common.machine import require_memory
 from ..core.alias import draw_slot, one_table, slot_rows
 from ..core.behaviour import Agent
 from ..core.indexing import take

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from ..common.digests import digest
 from ..common.jax_settings import in_float64, on_the_host
 from ..common.messages import Message, Option, Worded
-from ..common.numbers import is_list
 from ..core.part import Arguments, Code, Part, Stored
-from ..core.traced import Traced
+from ..core.tracing import Traced
+from ..problems.checks import is_list
 from .laws import PowerLaw
 
 LONGEST_BLOCK, BLOCK_ENTRIES = 2**16, 2**20

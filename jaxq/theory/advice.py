@@ -13,8 +13,8 @@ from scipy.interpolate import make_interp_spline
 from ..problems import checks
 from ..problems.mdp import MDP
 from .chain import Chain
-from .choosing import Ties, ties_matter
 from .linearisation import Linearisation
+from .linearise import Ties, ties_matter
 from .prediction import CHECKED_STEPSIZE, predictable_chain, stationary_bias
 
 BURN_INS = np.array([0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9])

@@ -15,10 +15,9 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 from jax.flatten_util import ravel_pytree
 
-from ..core.jaxprs import as_usual, evaluate
 from ..core.params import require_in_range
 from ..core.rule import PlainUpdate, Rule, extras_read, with_defaults
-from ..core.traced import Traced
+from ..core.tracing import Traced, as_usual, evaluate
 from ..core.transition import Transition, example_transition, with_blank_extras
 from .cases import Case
 from .draws import draw_kind

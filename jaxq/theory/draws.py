@@ -13,8 +13,7 @@ import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 from numpy.typing import NDArray
 
-from ..core.jaxprs import as_usual, evaluate
-from ..core.traced import Traced
+from ..core.tracing import Traced, as_usual, evaluate
 
 MOST_VALUES = 1024
 COMPARISONS = ("lt", "le", "gt", "ge")

@@ -11,11 +11,11 @@ from ..core.rule import Rule
 from ..problems.mdp import MDP
 from .any_rule import RuleLinearisation
 from .chain import Chain
-from .choosing import Params, Ties, chain_for, has_closed_form, linearise, require_no_ties
 from .diagnostics import TheoryWarning
 from .features import linear_fixed_point
 from .greedy import optimum
 from .limits import MAX_LYAPUNOV_ENTRIES
+from .linearise import Params, Ties, chain_for, has_closed_form, linearise, require_no_ties
 from .roots import attracts
 
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..core.rule import Rule
 from ..problems.mdp import MDP
-from .choosing import Params, Ties, linearise, require_no_ties
 from .diagnostics import checked_stepsize, require_dense
 from .labels import padded
+from .linearise import Params, Ties, linearise, require_no_ties
 
 MAX_LYAPUNOV_ENTRIES = 2_000**2
 

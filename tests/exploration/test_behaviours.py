@@ -8,7 +8,7 @@ import pytest
 
 import jaxq
 from jaxq.behaviours import epsilon_greedy, softmax
-from jaxq.common.cgroups import usable_cores
+from jaxq.common.machine import usable_cores
 from jaxq.core.behaviour import Situation
 from jaxq.engines.choice import choose_engine
 from jaxq.engines.self_check import after_a_few_steps

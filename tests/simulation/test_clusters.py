@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import jaxq
-from jaxq.common.cgroups import usable_cores
+from jaxq.common.machine import usable_cores
 from jaxq.engines.engine import Engine
 from tests.support import ENGINES, assert_same_bits, awkward_mdp, run_python
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
-from ...core.jaxprs import named_for_the_compiler
+from ...core.tracing import named_for_the_compiler
 
 COMPUTED_ONCE = "jaxq.computed_once"
 

@@ -9,8 +9,8 @@ import numpy as np
 from jax.extend.core import Literal
 from numpy.typing import NDArray
 
+from ...core.action_sets import GREEDY_MASK
 from ...core.indexing import RARELY
-from ...core.masks import GREEDY_MASK
 from ...core.writes import common_start
 from .arrays import UNROLL, Array, elementwise, filled, from_memory
 from .composites import COMPOSITES, COMPUTED_ONCE

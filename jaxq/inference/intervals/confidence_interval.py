@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...common.memory import require_memory
+from ...common.machine import require_memory
 from ...common.messages import in_python
 from ...simulation.result import Result, study_of
 from ...simulation.study.study import Study

@@ -29,8 +29,8 @@ from ...simulation.study.fingerprints import lacks_code
 from ...simulation.study.limit import theory_arguments
 from ...simulation.study.study import Study
 from ...theory.any_rule import RuleLinearisation
-from ...theory.choosing import chain_for
 from ...theory.equilibrium import TRIAL_STEPSIZE
+from ...theory.linearise import chain_for
 from ..empirical.reliability import Codes, Reason, first_reason, matters
 from ..empirical.transitions import Floats
 from ..empirical.values import ROUNDING

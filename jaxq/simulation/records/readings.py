@@ -12,8 +12,8 @@ from jax.tree_util import PyTreeDef
 from jaxtyping import PyTree
 from numpy.typing import NDArray
 
-from ...common.blocks import in_blocks
 from ...common.jax_settings import in_float64
+from ...common.machine import in_blocks
 from ...core.packing import RuleState, estimate_of
 from ...core.recorder import Memory, Recorder, by_memory, labels_of
 from ...core.step import Carry

@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ...common.memory import RECORD_LESS, require_memory
+from ...common.machine import RECORD_LESS, require_memory
 from ...common.messages import Worded, counted
 from ...engines.engine import Engine
 from ...stepsizes.table import Fault

@@ -8,8 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ..records.totals import merged
-from ..records.work import Work
+from ..records.work import Work, merged
 from ..study.study import Study
 
 

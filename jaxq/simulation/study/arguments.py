@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from ...common.forks import require_unforked
 from ...common.jax_settings import in_float64
-from ...common.memory import require_memory
+from ...common.machine import require_memory
 from ...common.messages import Option, Worded
-from ...common.numbers import whole
 from ...core.behaviour import as_behaviour
 from ...core.part import Arguments
 from ...core.rule import require_rule
+from ...problems.checks import whole
 from ...recorders import NAMED, split_record
 from ...rules import q_learning
 from ...sources import make_source

@@ -15,10 +15,9 @@ from ... import behaviours
 from ...common.jax_settings import in_float64
 from ...common.messages import in_python
 from ...core.behaviour import Agent, Behaviour, Situation, as_given
-from ...core.jaxprs import explained_tracer_errors
 from ...core.packing import RuleState
 from ...core.part import Arguments, Code, Part, Stored
-from ...core.traced import Traced
+from ...core.tracing import Traced, explained_tracer_errors
 from ...problems import checks
 from ...stepsizes.laws import PowerLaw
 from .fingerprints import StandIn

@@ -13,7 +13,7 @@ from ... import __version__
 from ...common.digests import digest
 from ...common.messages import Worded, in_python
 from ...core.part import Code, Stored
-from ...core.traced import Traced
+from ...core.tracing import Traced
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,11 +18,11 @@ from ... import rules
 from ...common.digests import digest
 from ...common.jax_settings import in_float64
 from ...common.messages import Option, some
-from ...core.jaxprs import shapes_of
 from ...core.packing import RuleState, estimate_of, masked
 from ...core.part import Arguments, Code, Part, Stored
 from ...core.rule import PlainUpdate, Rule, first_learner, require_rule, traced_rule
 from ...core.step import Step, build_step
+from ...core.tracing import shapes_of
 from ...core.transition import Extras, Transition
 from ...problems import checks
 from ...problems.behaviour import by_label

@@ -15,7 +15,7 @@ from ...common.digests import digest
 from ...common.jax_settings import in_float64
 from ...core.part import Arguments, Code, Part, Stored
 from ...core.recorder import Recorder, Request, labels_of
-from ...core.traced import Traced
+from ...core.tracing import Traced
 from ...core.transition import Extras
 from ...recorders import make_recorders, split_record
 from ...recorders.function_sums import OwnFunctionSum, SupErrorSum

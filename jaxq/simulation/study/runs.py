@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...common.digests import digest
-from ...common.memory import RECORD_LESS, require_memory
-from ...common.numbers import is_list, whole
+from ...common.machine import RECORD_LESS, require_memory
 from ...core.part import Arguments, Part, Stored
 from ...problems import checks
+from ...problems.checks import is_list, whole
 
 MAX_RUN = 2**32 - 1
 

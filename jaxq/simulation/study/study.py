@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from ...common.digests import digest
 from ...common.jax_settings import in_float64
 from ...common.messages import Option
-from ...common.numbers import is_list, whole
 from ...core.part import Arguments, Code, Part, Stored
 from ...core.recorder import Recorder, Request
 from ...core.rule import Rule
 from ...core.step import build_step
-from ...engines.task import Task
+from ...engines.engine import Task
+from ...problems.checks import is_list, whole
 from ...sources import restored_source
 from ...sources.source import Source
 from ...stepsizes.table import Stepsizes

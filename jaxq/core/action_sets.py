@@ -8,8 +8,8 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
 from .indexing import take
-from .jaxprs import named_for_the_compiler
 from .philox import high_product
+from .tracing import named_for_the_compiler
 
 MOST_IN_A_MASK = 10
 MOST_SHARES = 60  # which serves six actions
