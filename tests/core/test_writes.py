@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.core.writes import update_with_writes
-from tests.support import ENGINES, EVERYTHING, awkward_mdp
+from tests.support import ENGINES, EVERYTHING
 
 # Each with the number of entries that a step is seen to write, of 15.
 UPDATES = {
@@ -36,7 +35,7 @@ MDP = jaxq.MDP.from_arrays(
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("name", UPDATES)
 def test_averages_are_right_wherever_a_rule_writes_and_whatever_it_promises(name, engine):
-    update, entries = UPDATES[name]
+    update, _ = UPDATES[name]
     rule = jaxq.Rule(lambda q0: q0, update)
     if (name, engine) == ("applied", "fused"):
         pytest.skip("the compiler does not take .apply")
@@ -47,8 +46,26 @@ def test_averages_are_right_wherever_a_rule_writes_and_whatever_it_promises(name
     )
     np.testing.assert_allclose(result.partial_sum[:, :, :4], iterates[:, :, :40].sum(2), atol=1e-12, equal_nan=False)
 
-    source = jaxq.sampler(awkward_mdp(0))
-    seen = jaxq.step(source, jaxq.init(source), 0.1)[1]
-    after, (writes,) = update_with_writes(update, q := jnp.arange(15.0).reshape(5, 3), seen, 0.1)
-    np.testing.assert_allclose(after, update(q, seen, 0.1), rtol=1e-6)
-    assert sum(write.change.size for write in writes) == entries
+
+class Written(jaxq.Recorder):
+    name = "written"
+
+    def init(self, learner):
+        return jnp.int32(0)
+
+    def update(self, memory, change):
+        return jnp.int32(sum(amount.size for _, amount in change.writes))
+
+    def read(self, memory, learner, steps):
+        return memory
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", UPDATES)
+def test_following_the_writes_changes_no_update_and_takes_only_the_entries_written(name):
+    update, entries = UPDATES[name]
+    source, q0 = jaxq.sampler(jaxq.envs.garnet(5, 3)), jnp.arange(15.0).reshape(5, 3)
+    start = jaxq.init(source, q0=q0, rule=jaxq.Rule(lambda q0: q0, update), record=Written())
+    state, seen = jaxq.step(source, start, 0.1)
+    np.testing.assert_allclose(state.q, update(q0, seen, 0.1), rtol=1e-6, equal_nan=False)
+    assert state.read("written") == entries

@@ -1,19 +1,48 @@
-"""Generated code as programs of its own: the CUDA kernel in an emulator, and either time loop under sanitizers."""
+"""The one place where tests reach into the engines: for hardware that is absent, for sanitizers, and for faults.
 
+Generated code runs here as programs of its own. A `call` is a function of the engine's name that calls `simulate`.
+"""
+
+import shlex
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
+import jax
 import numpy as np
+import pytest
 
-from jaxq.engines import choice, cuda, engine, self_check
+from jaxq.engines import choice, cpu, cpu_build, cuda, cuda_build, engine, plugs, q_learning_plug, scan, self_check
 from jaxq.engines.builds import HEADERS
+from jaxq.engines.compiler import shapes, translate
+from jaxq.engines.compiler.scalars import Scalars
+from jaxq.simulation.running import execute
 
 HERE = Path(__file__).parent
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
 H100_SHARED_BYTES = 232_448
+ARM_KERNEL_FLAGS = [  # as in CMakeLists.txt
+    *("-std=c++17", "-O3", "-fPIC", "-ffp-contract=off", "-w"),
+    *("-DJAXQ_KERNEL=kernel_baseline", "-DJAXQ_FILL_BITS=fill_bits_baseline"),
+]
+ARM_PLUG_FLAGS = [flag for flag in cpu_build.FLAGS if flag not in cpu_build.PROCESSOR] + ["-fno-tree-ter"]
+BUILT_IN = 2**40  # in place of the address of the wheel's plug
+
+
+def task_of(call):
+    """What the call would give an engine. Nothing is compiled."""
+    choose = mock.Mock(side_effect=InterruptedError)
+    with mock.patch.object(execute, "choose_engine", choose), pytest.raises(InterruptedError):
+        call("fused")
+    return choose.call_args.args[0]
+
+
+def plug_of(call):
+    (plug,) = plugs.plugs_for(task_of(call)).values()
+    return plug
 
 
 def build_program(main, source, folder, flags=()):
@@ -39,18 +68,90 @@ def run_program(program, numbers, arrays):
     return [np.fromfile(path, array.dtype).reshape(array.shape) for path, array in zip(paths, arrays, strict=True)]
 
 
+def sanitized_on_the_cpu(call, folder, every_row=False, **walker):
+    """The tables before and after, as the plug holds them. Step k gets row k, and `walker` places each column."""
+    task = task_of(call)
+    with jax.enable_x64(True):
+        chosen, (plug,) = cpu.CpuEngine(task, jax.devices("cpu")[:1]), plugs.plugs_for(task).values()
+    program = build_program("cpu_loop.cc", cpu.source_of(plug, task), folder, SANITIZERS)
+    runs, constants = np.arange(task.runs, dtype=np.uint32), chosen.constants_at(0)
+    carry = self_check.first_carry(task, runs)
+    for name, by_column in walker.items():
+        getattr(carry.walker, name)[:] = by_column
+    _, *tables = chosen.pack(carry)
+    rates = chosen.pack_rates(task.stepsizes.values(0, 1))
+    arrays = runs, rates, constants.settings, *constants.shared, *tables
+    steps = task.step.sampler.rows.count if every_row else task.steps
+    return tables, run_program(program, [steps], arrays)[-len(tables) :]
+
+
+def forget_to_clamp(monkeypatch):
+    def only_promise(graph, index, low, high):
+        wide = graph.convert(index, np.dtype(np.int64))
+        return graph.new("convert", (wide,), wide.dtype, range=wide.range._replace(low=low, high=high))
+
+    monkeypatch.setattr(Scalars, "clamp", only_promise)
+    monkeypatch.setattr(plugs, "translated", plugs.translated.__wrapped__)
+
+
+def give_maxima_a_parameter(monkeypatch, name):
+    """As a later JAX might."""
+    apply = translate.Translator.apply
+
+    def with_parameter(translator, equation, inputs):
+        added = {name: True} if equation.primitive.name == "reduce_max" else {}
+        return apply(translator, equation.replace(params=equation.params | added), inputs)
+
+    monkeypatch.setattr(translate.Translator, "apply", with_parameter)
+    monkeypatch.setattr(plugs, "translated", plugs.translated.__wrapped__)
+
+
+def break_the_compiler(monkeypatch, error):
+    monkeypatch.setattr(shapes, "fold", mock.Mock(side_effect=error))
+    monkeypatch.setattr(plugs, "translated", plugs.translated.__wrapped__)
+
+
+def leave_uncompiled(monkeypatch, advance):
+    """An emulator takes no traced arrays, so the programs that call it run step by step."""
+    program_for = engine.program_for
+
+    def uncompiled(kernel, options, *arguments):
+        if kernel is engine.through and options[0] is advance:
+            return jax.disable_jit()(partial(kernel, options))
+        return partial(kernel, options) if kernel is advance else program_for(kernel, options, *arguments)
+
+    monkeypatch.setattr(engine, "program_for", uncompiled)
+
+
+def built_for(card, source):
+    """What NVRTC makes of a kernel."""
+    return cuda_build.build_kernel(source, card)
+
+
+def cuda_source(call, monkeypatch, shared_limit):
+    """The kernel that the call would load on a card with this much shared memory."""
+    task, load = task_of(call), mock.Mock(return_value=SimpleNamespace(handle=0))
+    monkeypatch.setattr(cuda, "loaded_kernel", load)
+    monkeypatch.setattr(cuda, "shared_memory_limit", lambda device: shared_limit)
+    monkeypatch.setattr(cuda.CudaEngine, "architecture", lambda engine: "absent")
+    with jax.enable_x64(True):
+        cuda.CudaEngine(task, jax.devices("cpu")[:1])
+    return load.call_args.args[0]
+
+
+def pretend_nvrtc_is(monkeypatch, release):
+    monkeypatch.setattr(cuda_build, "load_nvrtc", lambda: release)
+
+
 class EmulatedGpu:
     """Makes every device pass for a CUDA one. All but the driver and XLA's call of the kernel is the real thing."""
 
     def __init__(self, monkeypatch, folder, flags=()):
         self.folder, self.flags, self.shared_limit = folder, flags, H100_SHARED_BYTES
         self.sources, self.programs, self.shared_bytes = [], [], []
-        program_for = engine.program_for
-
-        def uncompiled(kernel, options, *arguments):
-            return partial(kernel, options) if kernel is cuda.advance else program_for(kernel, options, *arguments)
-
-        monkeypatch.setattr(engine, "program_for", uncompiled)
+        self.monkeypatch = monkeypatch
+        choice.warn_once.cache_clear()
+        leave_uncompiled(monkeypatch, cuda.advance)
         monkeypatch.setattr(choice, "is_cuda", lambda device: True)
         monkeypatch.setattr(choice, "has_cuda_core", lambda: True)
         monkeypatch.setattr(self_check, "passed", set())
@@ -58,6 +159,13 @@ class EmulatedGpu:
         monkeypatch.setattr(cuda, "shared_memory_limit", lambda device: self.shared_limit)
         monkeypatch.setattr(cuda, "loaded_kernel", lambda *arguments: self.load(*arguments))
         monkeypatch.setattr(cuda, "call_in_place", lambda *arguments, **launch: self.launch(*arguments, **launch))
+
+    def beside_cores(self, cores):
+        self.monkeypatch.setattr(scan, "usable_cores", lambda: cores)
+
+    def trust(self):
+        """Leave out the check of each kernel's first use."""
+        self.monkeypatch.setattr(choice, "require_agreement", lambda *arguments: None)
 
     def load(self, source, architecture, shared_bytes, devices):
         if source not in self.sources:
@@ -69,3 +177,48 @@ class EmulatedGpu:
         assert shared_bytes <= self.shared_limit
         self.shared_bytes.append(shared_bytes)
         return run_program(self.programs[kernel], [grid, block, shared_bytes], [*arguments, *state])[len(arguments) :]
+
+
+class EmulatedArm:
+    """Takes the calls that XLA would make to the native library."""
+
+    def __init__(self, compiler, qemu, folder):
+        self.compiler, self.qemu, self.folder = compiler, qemu, folder
+        self.sources, self.calls = [], 0
+        self.compile(
+            *ARM_KERNEL_FLAGS, "-c", HEADERS / "cpu_kernel.cc", HEADERS / "cpu_bits.cc", HERE / "arm_handler.cc"
+        )
+        self.link("built_in")
+
+    def stand_in(self, monkeypatch):
+        leave_uncompiled(monkeypatch, cpu.advance)
+        monkeypatch.setattr(q_learning_plug, "wheel_plug", lambda name: BUILT_IN)
+        monkeypatch.setattr(cpu, "call_in_place", self.advance)
+        monkeypatch.setattr(cpu, "plug_address", self.plug_address)
+
+    def compile(self, *arguments):
+        subprocess.run([self.compiler, f"-I{HEADERS}", *arguments], cwd=self.folder, check=True)
+
+    def link(self, name, *plug):
+        program, launcher = self.folder / f"{name}.arm", self.folder / name
+        self.compile(*plug, "cpu_kernel.o", "cpu_bits.o", "arm_handler.o", "-static", "-o", program)
+        launcher.write_text(f'#!/bin/sh\nexec {shlex.join([self.qemu, str(program)])} "$@"\n')
+        launcher.chmod(0o755)
+
+    def plug_address(self, source, command):
+        self.sources.append(source)
+        return self.sources.index(source)
+
+    def plug_program(self, address):
+        name = f"plug{address}"
+        if not (self.folder / name).exists():
+            (self.folder / f"{name}.cc").write_text(self.sources[address])
+            self.link(name, *ARM_PLUG_FLAGS, f"{name}.cc")
+        return name
+
+    def advance(self, target, arguments, state, *, restarts, walks, rows):
+        self.calls += 1
+        rates, _, (address, _, draws_lone_runs) = map(np.asarray, arguments[4:7])
+        name = "built_in" if address == BUILT_IN else self.plug_program(int(address))
+        numbers = [*rates.shape[1:], len(state), *map(int, (restarts, walks, draws_lone_runs))]
+        return run_program(self.folder / name, numbers, [*arguments, *state])[len(arguments) :]

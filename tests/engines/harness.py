@@ -1,63 +1,69 @@
-"""Runs an update on one engine and returns its whole state, which a result would mask where a run diverges."""
-
-from dataclasses import replace
-from functools import cache
+"""Runs any update through `simulate`, and returns its whole state bit for bit, whatever its types."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 import jaxq
-from jaxq.core.rule import PlainUpdate
-from jaxq.engines.choice import choose_engine
-from jaxq.engines.plugs import plugs_for
-from jaxq.engines.scan import ScanEngine
-from jaxq.engines.self_check import after_a_few_steps
-from jaxq.simulation.result import study_of
 from tests.support import awkward_mdp
 
 MDP = awkward_mdp(0, n_states=6, n_actions=4)
 RUNS = 5  # four that are interleaved, and one left over
 
 
-@cache
-def q_learning_task(columns, mdp):
-    result = jaxq.simulate(mdp, np.linspace(0.1, 0.5, columns).tolist(), 100, burn_in=0, engine="scan")
-    return study_of(result, "").task
+def stepsizes_of(columns):
+    return np.arange(1, columns + 1) / 10
 
 
-def in_columns(state, columns=3):
-    return jax.tree.map(lambda leaf: np.stack([leaf] * columns), state)
+def apart_at_first(t, alpha, by_column, held):
+    """What is held, but at step 0 this column's own array. A study's columns all start alike."""
+    return jnp.where(t.step == 0, jnp.asarray(by_column)[jnp.rint(10 * alpha).astype(int) - 1], held)
 
 
-def task_for(update, state, steps=1, averaged=False, mdp=MDP):
-    """Each leaf of `state` has a first axis of columns."""
-    task = q_learning_task(len(jax.tree.leaves(state)[0]), mdp)
-    first, rule = jax.tree.map(lambda leaf: leaf[0], state), jaxq.Rule(lambda q0: q0, update)
-    recorders = task.step.recorders if averaged else {}
-    step = replace(task.step, update=PlainUpdate.of(rule), recorders=recorders, recording=tuple(recorders))
-    return starting_from(
-        replace(task, step=step, first=step.init(first), steps=steps, is_q_learning=False), learner=state
-    )
+def as_words(state):
+    """A record is in float64, which holds any 32 bits."""
+    leaves = (leaf.astype(jnp.uint32) if leaf.dtype == bool else leaf for leaf in jax.tree.leaves(state))
+    return jnp.concatenate([lax.bitcast_convert_type(leaf, jnp.uint32).ravel() for leaf in leaves])
 
 
-def starting_from(task, **by_column):
-    """A study's columns all start alike, and these do not."""
-    changed = replace(task)
-    vars(changed)["start"] = task.start._replace(**by_column)
-    return changed
+def from_words(words, like):
+    """With the first axes of `words` before those of each leaf."""
+    leaves, structure = jax.tree.flatten(jax.tree.map(np.asarray, like))
+    *places, last = np.cumsum([leaf.size * max(leaf.itemsize // 4, 1) for leaf in leaves])
+    assert np.isfinite(words).all() and words.shape[-1] == last
+
+    def restored(part, leaf):
+        part = np.ascontiguousarray(part, np.uint32)
+        return (part != 0 if leaf.dtype == bool else part.view(leaf.dtype)).reshape(*words.shape[:-1], *leaf.shape)
+
+    return jax.tree.unflatten(structure, map(restored, np.split(words, places, -1), leaves))
 
 
-def plug_of(task):
-    (plug,) = plugs_for(task).values()
-    return plug
+def simulation(update, state, columns=3, steps=1, averaged=False, mdp=MDP):
+    """A call of `simulate`, as a function of the engine.
+
+    If `averaged`, the state starts with the estimate. Otherwise it rides beside one that stays 0, and may be any tree.
+    """
+    if averaged:
+        shape = np.shape(jax.tree.leaves(state)[0])
+        kind = {"dims": "feature", "features": np.ones((*mdp.shape, *shape))} if len(shape) == 1 else {}
+        rule = jaxq.Rule(lambda q0: jax.tree.map(jnp.asarray, state), update, **kind)
+        record = ["tail_average", {"words": as_words}]
+    else:
+        rule = jaxq.Rule(
+            lambda q0: (q0, jax.tree.map(jnp.asarray, state)),
+            lambda held, t, alpha: (held[0], update(held[1], t, alpha)),
+            dims="state",
+        )
+        record = {"words": lambda held: as_words(held[1])}
+    options = {"rule": rule, "record": record, "burn_in": 0}
+    return lambda engine: jaxq.simulate(mdp, stepsizes_of(columns), steps, RUNS, engine=engine, **options)
 
 
-def final_state(task, engine="fused"):
+def final_state(update, state, columns=3, steps=1, averaged=False, engine="fused"):
     """Along (run, column, …)."""
-    with jax.enable_x64(True):
-        chosen = ScanEngine(task, jax.devices("cpu")[:1]) if engine == "scan" else choose_engine(task, engine)
-        size = max(RUNS, chosen.runs_together * len(chosen.devices))
-        return jax.tree.map(lambda leaf: leaf[:RUNS], after_a_few_steps(chosen, [0], size).learner)
+    return from_words(simulation(update, state, columns, steps, averaged)(engine).words.values, state)
 
 
 def assert_same_state(found, expected, tolerance=1e-11):
@@ -73,7 +79,7 @@ def assert_same_state(found, expected, tolerance=1e-11):
     assert np.mean([np.isfinite(leaf).mean() for leaf in jax.tree.leaves(expected)]) > 0.5
 
 
-def assert_engines_agree(update, state, steps, averaged=False, tolerance=1e-11):
+def assert_engines_agree(update, state, columns=3, *, steps, averaged=False, tolerance=1e-11):
     """The reference never averages, so it applies the update exactly as written."""
-    found = final_state(task_for(update, state, steps, averaged))
-    assert_same_state(found, final_state(task_for(update, state, steps), "scan"), tolerance)
+    found = final_state(update, state, columns, steps, averaged)
+    assert_same_state(found, final_state(update, state, columns, steps, engine="scan"), tolerance)

@@ -4,68 +4,19 @@
 """
 
 import os
-import shlex
 import shutil
-import subprocess
-from functools import partial
 
-import numpy as np
 import pytest
 
 import jaxq
-from jaxq.engines import cpu, cpu_build, engine, q_learning_plug
-from jaxq.engines.builds import HEADERS
 from jaxq.stepsizes import by_visits, polynomial
-from tests.engines.emulation import HERE, run_program
+from tests.engines.emulation import EmulatedArm
 from tests.engines.harness import assert_engines_agree
 from tests.engines.random_rules import random_rule
 from tests.support import assert_close, awkward_mdp
 
 NAMED = os.environ.get("ARM_CXX")
 COMPILERS = [NAMED] if NAMED else ["aarch64-linux-gnu-g++", "aarch64-conda-linux-gnu-g++"]
-KERNEL_FLAGS = [  # as in CMakeLists.txt
-    *("-std=c++17", "-O3", "-fPIC", "-ffp-contract=off", "-w"),
-    *("-DJAXQ_KERNEL=kernel_baseline", "-DJAXQ_FILL_BITS=fill_bits_baseline"),
-]
-PLUG_FLAGS = [flag for flag in cpu_build.FLAGS if flag not in cpu_build.PROCESSOR] + ["-fno-tree-ter"]
-BUILT_IN = 2**40  # in place of the address of the wheel's plug
-
-
-class EmulatedArm:
-    """Takes the calls that XLA would make to the native library."""
-
-    def __init__(self, compiler, qemu, folder):
-        self.compiler, self.qemu, self.folder = compiler, qemu, folder
-        self.sources, self.calls = [], 0
-        self.compile(*KERNEL_FLAGS, "-c", HEADERS / "cpu_kernel.cc", HEADERS / "cpu_bits.cc", HERE / "arm_handler.cc")
-        self.link("built_in")
-
-    def compile(self, *arguments):
-        subprocess.run([self.compiler, f"-I{HEADERS}", *arguments], cwd=self.folder, check=True)
-
-    def link(self, name, *plug):
-        program, launcher = self.folder / f"{name}.arm", self.folder / name
-        self.compile(*plug, "cpu_kernel.o", "cpu_bits.o", "arm_handler.o", "-static", "-o", program)
-        launcher.write_text(f'#!/bin/sh\nexec {shlex.join([self.qemu, str(program)])} "$@"\n')
-        launcher.chmod(0o755)
-
-    def plug_address(self, source, command):
-        self.sources.append(source)
-        return self.sources.index(source)
-
-    def plug_program(self, address):
-        name = f"plug{address}"
-        if not (self.folder / name).exists():
-            (self.folder / f"{name}.cc").write_text(self.sources[address])
-            self.link(name, *PLUG_FLAGS, f"{name}.cc")
-        return name
-
-    def advance(self, target, arguments, state, *, restarts, walks, rows):
-        self.calls += 1
-        rates, _, (address, _, draws_lone_runs) = map(np.asarray, arguments[4:7])
-        name = "built_in" if address == BUILT_IN else self.plug_program(int(address))
-        numbers = [*rates.shape[1:], len(state), *map(int, (restarts, walks, draws_lone_runs))]
-        return run_program(self.folder / name, numbers, [*arguments, *state])[len(arguments) :]
 
 
 @pytest.fixture(scope="module")
@@ -80,15 +31,8 @@ def arm(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def fused_runs_on_arm(arm, monkeypatch):
-    program_for, calls = engine.program_for, arm.calls
-
-    def uncompiled(kernel, options, *arguments):
-        return partial(kernel, options) if kernel is cpu.advance else program_for(kernel, options, *arguments)
-
-    monkeypatch.setattr(engine, "program_for", uncompiled)
-    monkeypatch.setattr(q_learning_plug, "wheel_plug", lambda name: BUILT_IN)
-    monkeypatch.setattr(cpu, "call_in_place", arm.advance)
-    monkeypatch.setattr(cpu, "plug_address", arm.plug_address)
+    calls = arm.calls
+    arm.stand_in(monkeypatch)
     yield
     assert arm.calls > calls
 

@@ -10,7 +10,8 @@ import numpy as np
 import optax
 from jax import lax, random
 
-from jaxq.core.transition import Transition
+from jaxq import Transition
+from tests.engines.harness import apart_at_first
 
 MODES = None, "clip", "drop", "fill", "promise_in_bounds"
 TABLES = {
@@ -233,20 +234,25 @@ def first_tables(rng, columns):
 
 
 def random_rule(seed, columns, length=30):
-    """An update of `length` operations and an optimiser's step, and its first state along columns."""
+    """An update of `length` operations and an optimiser's step, its first state, and the number of columns.
+
+    Half of the tables are different in each column from the start. That rewrites them whole, so the others are not.
+    """
     rng = np.random.default_rng(seed)
-    optimiser, tables = OPTIMISERS[seed % len(OPTIMISERS)], first_tables(rng, columns)
+    optimiser, starts = OPTIMISERS[seed % len(OPTIMISERS)], first_tables(rng, columns)
+    weights, apart = rng.normal(size=rng.choice([3, 20])), rng.permutation(list(TABLES))[::2].tolist()
 
     def update(state, t, alpha):
         _, tables, memory, _ = state
+        tables = tables | {name: apart_at_first(t, alpha, starts[name], tables[name]) for name in apart}
         program = Program(seed, tables, t)
         program.run(length)
         change, memory = optimiser.update(jnp.nan_to_num(program.shaped(state[0].shape), posinf=1, neginf=-1), memory)
         return state[0] + alpha * change, program.tables, memory, program.shown
 
     with jax.enable_x64(True):
-        weights = rng.normal(size=(columns, rng.choice([3, 20])))
-        state = weights, tables, jax.tree.map(np.asarray, jax.vmap(optimiser.init)(weights))
-        t = Transition(*np.int32([0, 0]), 0.0, np.int32(0), 0.9, np.ones(4, bool), random.key(0))
-        shown = jax.eval_shape(update, (*jax.tree.map(lambda leaf: leaf[0], state), None), t, 0.1)[3]
-    return update, (*state, {name: np.zeros((columns, *x.shape), x.dtype) for name, x in shown.items()})
+        tables = {name: by_column[-1] for name, by_column in starts.items()}
+        state = weights, tables, jax.tree.map(np.asarray, optimiser.init(weights))
+        t = Transition(*np.int32([0, 0]), 0.0, np.int32(0), 0.9, np.ones(4, bool), random.key(0), step=0.0)
+        shown = jax.eval_shape(update, (*state, None), t, 0.1)[3]
+    return update, (*state, {name: np.zeros(x.shape, x.dtype) for name, x in shown.items()}), columns

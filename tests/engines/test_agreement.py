@@ -9,9 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxq
-from jaxq.engines.choice import choose_engine
-from jaxq.engines.cuda import CudaEngine
-from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits, polynomial, rescaled_linear
 from tests.support import ENGINES, EVERYTHING, assert_close, awkward_mdp, plain_loop, run_python
 
@@ -119,8 +116,9 @@ print(results[1].engine, sum("compiler" in str(w.message) for w in caught), int(
 
 @pytest.mark.gpu
 def test_auto_keeps_one_run_on_the_cpu_and_sends_many_to_the_gpu():
-    one, many = (study_of(jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs), "").task for runs in (1, 20_000))
-    with jax.enable_x64(True):
-        assert choose_engine(one, "auto").devices[0].platform == "cpu"
-        assert isinstance(choose_engine(many, "auto"), CudaEngine)
-        assert isinstance(choose_engine(one, "fused"), CudaEngine)
+    def place(runs, engine):
+        result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs, engine=engine)
+        return result.engine, jax.devices()[0].device_kind in result.device
+
+    assert place(1, "auto") == ("fused", False)
+    assert place(20_000, "auto") == place(1, "fused") == ("fused", True)

@@ -8,12 +8,9 @@ import pytest
 
 import jaxq
 from jaxq.cli import doctor
-from jaxq.engines import choice, cuda, cuda_build, scan
-from jaxq.engines.choice import choose_engine
 from jaxq.engines.compiler.graph import Unsupported
-from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits, polynomial
-from tests.engines.emulation import EmulatedGpu
+from tests.engines.emulation import EmulatedGpu, built_for
 from tests.engines.harness import assert_engines_agree
 from tests.engines.random_rules import random_rule
 from tests.support import EVERYTHING, assert_close, awkward_mdp, run_python
@@ -58,7 +55,6 @@ CASES = {
 
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
-    choice.warn_once.cache_clear()
     return EmulatedGpu(monkeypatch, tmp_path)
 
 
@@ -69,7 +65,7 @@ def test_the_kernel_agrees_with_scan_when_emulated_and_compiles_for_a_gpu_withou
     assert min(gpu.shared_bytes) > 0
     pytest.importorskip("cuda.core")
     for source in gpu.sources:
-        build = cuda_build.build_kernel(source, "sm_90")
+        build = built_for("sm_90", source)
         assert build.cubin.startswith(b"\x7fELF")
         assert build.registers > 0
         assert build.spilled_bytes == 0
@@ -87,7 +83,7 @@ def test_tables_that_do_not_fit_stay_in_global_memory(limit, taken, gpu):
 def test_a_random_rule_agrees_with_scan_when_emulated_and_compiles_for_a_gpu(gpu):
     assert_engines_agree(*random_rule(100, columns=2, length=12), steps=3)
     pytest.importorskip("cuda.core")
-    assert cuda_build.build_kernel(gpu.sources[0], "sm_90").registers > 0
+    assert built_for("sm_90", gpu.sources[0]).registers > 0
 
 
 def test_spills_are_reported_and_the_report_is_cached(monkeypatch, tmp_path):
@@ -98,13 +94,13 @@ def test_spills_are_reported_and_the_report_is_cached(monkeypatch, tmp_path):
       for (int i = 0; i < 40; i++) held[i] = x[i];
       for (int i = 0; i < 40; i++) x[i] = held[39 - i];
     }"""
-    first = cuda_build.build_kernel(crowded, "sm_90")
+    first = built_for("sm_90", crowded)
     assert first.registers == 32
     assert first.spilled_bytes > 0
     with pytest.raises(Unsupported, match=r"NVRTC failed.*nonsense"):
-        cuda_build.build_kernel("nonsense", "sm_90")
+        built_for("sm_90", "nonsense")
     monkeypatch.setattr(core, "Program", None)
-    assert cuda_build.build_kernel(crowded, "sm_90") == first
+    assert built_for("sm_90", crowded) == first
 
 
 def miscompile(gpu):
@@ -148,8 +144,8 @@ def test_a_check_of_one_step_does_not_serve_a_longer_study(gpu):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("cores", "runs"), [(12, 400), (16, 100), (64, 2048)])
-def test_the_first_check_works_with_any_cores_and_runs(cores, runs, gpu, monkeypatch):
-    monkeypatch.setattr(scan, "usable_cores", lambda: cores)
+def test_the_first_check_works_with_any_cores_and_runs(cores, runs, gpu):
+    gpu.beside_cores(cores)
     found = simulation(GRID, [0.1, 0.2], runs, burn_in=0)("fused")
     np.testing.assert_allclose(found.last.values[:32], PLAIN("scan").last.values, rtol=1e-9)
 
@@ -158,10 +154,10 @@ def test_the_first_check_works_with_any_cores_and_runs(cores, runs, gpu, monkeyp
 def test_the_first_check_works_on_three_devices(tmp_path):
     program = """if True:
         import sys, pytest, jaxq
-        from jaxq.engines import scan
         from tests.engines.emulation import EmulatedGpu
         from tests.support import assert_close
-        gpu, scan.usable_cores = EmulatedGpu(pytest.MonkeyPatch(), sys.argv[1]), lambda: 5
+        gpu = EmulatedGpu(pytest.MonkeyPatch(), sys.argv[1])
+        gpu.beside_cores(5)
         def run(engine):
             return jaxq.simulate(jaxq.envs.gridworld_4x4(), 0.1, 50, 170, burn_in=0, engine=engine)
         assert_close(run("fused"), run("scan"))
@@ -195,5 +191,4 @@ def test_a_step_with_too_much_scratch_is_refused(gpu):
 def test_the_kernel_agrees_with_scan_on_a_gpu(case):
     result = CASES[case]("fused")
     assert_close(result, CASES[case]("scan"))
-    with jax.enable_x64(True):
-        assert isinstance(choose_engine(study_of(result, "").task, "fused"), cuda.CudaEngine)
+    assert jax.devices()[0].device_kind in result.device

@@ -10,16 +10,8 @@ import pytest
 from jax import lax
 
 import jaxq
-from jaxq.engines import choice, cuda_build
-from tests.engines.emulation import EmulatedGpu
-from tests.engines.harness import (
-    assert_engines_agree,
-    assert_same_state,
-    final_state,
-    in_columns,
-    plug_of,
-    task_for,
-)
+from tests.engines.emulation import EmulatedGpu, built_for, plug_of
+from tests.engines.harness import assert_engines_agree, assert_same_state, final_state, simulation
 from tests.support import assert_close
 
 rng = np.random.default_rng(0)
@@ -49,19 +41,20 @@ def everyday(edges, table, words):
 def device(request, monkeypatch, tmp_path):
     """On the GPU, the kernel runs in the emulator, and NVRTC must then build it."""
     gpu = EmulatedGpu(monkeypatch, tmp_path) if request.param == "cuda" else None
-    monkeypatch.setattr(choice, "require_agreement", lambda *arguments: None)  # each test makes a check of its own
+    if gpu:
+        gpu.trust()  # each test makes a check of its own
     yield
     if gpu:
         pytest.importorskip("cuda.core")
-        assert cuda_build.build_kernel(gpu.sources[-1], "sm_90").registers > 0
+        assert built_for("sm_90", gpu.sources[-1]).registers > 0
 
 
 @pytest.mark.slow
 def test_everyday_functions_give_the_values_of_jax(device):
     with jax.enable_x64(True):
         expected = jax.tree.map(np.asarray, jax.jit(everyday)(*ARRAYS))
-    start = in_columns((ARRAYS, jax.tree.map(np.zeros_like, expected)), 2)
-    found = final_state(task_for(lambda state, t, alpha: (state[0], everyday(*state[0])), start))[1]
+    start = ARRAYS, jax.tree.map(np.zeros_like, expected)
+    found = final_state(lambda state, t, alpha: (state[0], everyday(*state[0])), start, columns=2)[1]
     assert_same_state(jax.tree.map(lambda leaf: leaf[-1, -1], found), expected)
 
 
@@ -69,18 +62,18 @@ def test_everyday_functions_give_the_values_of_jax(device):
 def test_the_64th_name_may_be_a_loop_counter(device):
     """Names are numbered in order, and i64 is a type."""
 
-    def task_with(sums_before):
+    def rule_with(sums_before):
         def update(state, t, alpha):
             x, first = state
             return x, (x[1:] + reduce(jnp.add, [first] * sums_before)).max()
 
-        return task_for(update, in_columns((np.arange(20.0), np.float64(1)), 1))
+        return update, (np.arange(20.0), np.float64(1)), 1
 
     def has_counter_64(sums_before):
-        return re.search(r"for \(i64 \D+64 = 0", plug_of(task_with(sums_before)).text)
+        return re.search(r"for \(i64 \D+64 = 0", plug_of(simulation(*rule_with(sums_before))).text)
 
     sums_before = next(filter(has_counter_64, range(64, 0, -1)))
-    assert final_state(task_with(sums_before))[1][0, 0] == 19 + sums_before
+    assert final_state(*rule_with(sums_before))[1][0, 0] == 19 + sums_before
 
 
 @pytest.mark.slow
@@ -101,4 +94,4 @@ def test_a_learner_that_keeps_the_words_of_a_key(device):
         key, used = jax.random.split(jax.random.wrap_key_data(words))
         return q + alpha * jax.random.normal(used, q.shape), jax.random.key_data(key)
 
-    assert_engines_agree(update, in_columns((np.zeros(2), ARRAYS[2])), steps=5)
+    assert_engines_agree(update, (np.zeros(2), ARRAYS[2]), steps=5)

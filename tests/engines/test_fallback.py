@@ -1,5 +1,6 @@
 """Whatever keeps a rule from the fused engine, `auto` runs it on scan and says why."""
 
+import itertools
 import re
 import warnings
 
@@ -9,22 +10,19 @@ import pytest
 from jax import lax
 
 import jaxq
-from jaxq.engines import choice, plugs
-from jaxq.engines.compiler import shapes, translate
+from tests.engines.emulation import break_the_compiler, give_maxima_a_parameter
 from tests.support import assert_same_bits
 
 MDP = jaxq.envs.gridworld_1x3()
 on_the_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU needs no C++ compiler")
-
-
-@pytest.fixture(autouse=True)
-def nothing_is_remembered():
-    choice.warn_once.cache_clear()
-    plugs.translated.cache_clear()
+NAMES = (f"rule {number}" for number in itertools.count())  # each warning is given only once
 
 
 def rule_with(value):
-    return jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q.at[t.state, t.action].add(alpha * (1 - value(q[t.state]))))
+    def update(q, t, alpha):
+        return q.at[t.state, t.action].add(alpha * (1 - value(q[t.state])))
+
+    return jaxq.Rule(lambda q0: q0, update, name=next(NAMES))
 
 
 def assert_falls_back(rule, reason):
@@ -59,18 +57,12 @@ def test_what_the_compiler_does_not_know(reason):
 
 @pytest.mark.slow
 def test_a_parameter_that_the_compiler_does_not_know(monkeypatch):
-    apply = translate.Translator.apply
-
-    def from_a_later_jax(translator, equation, inputs):
-        added = {"ignore_nan": True} if equation.primitive.name == "reduce_max" else {}
-        return apply(translator, equation.replace(params=equation.params | added), inputs)
-
-    monkeypatch.setattr(translate.Translator, "apply", from_a_later_jax)
+    give_maxima_a_parameter(monkeypatch, "ignore_nan")
     assert_falls_back(rule_with(jnp.max), "ignore_nan")
 
 
 def test_an_error_inside_the_compiler(monkeypatch):
-    monkeypatch.setattr(shapes, "fold", lambda *arguments, **options: {}["surprise"])
+    break_the_compiler(monkeypatch, KeyError("surprise"))
     assert_falls_back(rule_with(jnp.max), "KeyError: 'surprise'")
 
 

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -6,26 +6,21 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.simulation.records.work import Work
-from jaxq.simulation.result import study_of
-from jaxq.simulation.running.execute import execute
+from tests.interrupting import skipping_to
 from tests.support import ENGINES, awkward_mdp, one_state
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("first", [2**31 - 5, 2**32 - 5, 2**34 - 5])
-def test_resuming_carries_the_counter_the_stepsize_and_the_stream(engine, first):
+def test_resuming_carries_the_counter_the_stepsize_and_the_stream(engine, first, tmp_path):
     mdp, schedule = awkward_mdp(0), lambda k: 1 / (k - (first - 2.0)) ** 2 * (k >= first)
-    study = study_of(jaxq.simulate(mdp, 0.1, 10, seed=3), "")
-    stepsizes = jaxq.stepsizes.table.as_stepsizes([lambda k: jnp.where(k >= first, schedule(k), 0)])
-    study, work = replace(study, stepsizes=stepsizes, steps=first + 40, burn_in=first), Work()
-    work.begin(study, 1)
-    work.reached[:] = first
-    result = execute(study, engine, progress=False, checkpoint=None, work=work)
+    stepsizes = [lambda k: jnp.where(k >= first, schedule(k), 0)]
+    call = partial(jaxq.simulate, mdp, stepsizes, first + 40, seed=3, burn_in=first, engine=engine)
+    result, (position,) = skipping_to(first, call, tmp_path / "c.npz")
     with jax.enable_x64(True):
         source, iterates, step = jaxq.sampler(mdp), [], jax.jit(jaxq.step)
-        state = jaxq.init(source, seed=3)._replace(step=jnp.int64(first))
+        state = jaxq.init(source, seed=3)._replace(step=jnp.int64(first), position=jnp.asarray(position))
         for k in range(first, first + 40):
             iterates.append(np.where(mdp.available, state.q, np.nan))
             state, _ = step(source, state, schedule(k))

@@ -5,11 +5,11 @@ import sys
 from importlib.metadata import version
 from types import SimpleNamespace
 
-import jax
 import pytest
 
-from jaxq.engines import cuda, cuda_build
-from tests.engines.harness import MDP, q_learning_task
+import jaxq
+from tests.engines.emulation import built_for, cuda_source, pretend_nvrtc_is
+from tests.engines.harness import MDP
 from tests.support import run_python
 
 OLDEST_CARD = {12: "sm_70", 13: "sm_75"}  # that the manual promises
@@ -20,20 +20,14 @@ OLDEST_CARD = {12: "sm_70", 13: "sm_75"}  # that the manual promises
 def test_the_kernel_compiles_for_the_oldest_card(monkeypatch):
     from cuda.bindings import nvrtc
 
-    major, builds = int(version("cuda-bindings").partition(".")[0]), []
+    major = int(version("cuda-bindings").partition(".")[0])
     assert nvrtc.nvrtcVersion()[1] == major, "another NVRTC was loaded, such as a CUDA toolkit's"
 
-    def loaded_kernel(source, architecture, *_):
-        builds.append(cuda_build.build_kernel(source, architecture))
-        return SimpleNamespace(handle=0)
+    def call(engine):
+        return jaxq.simulate(MDP, [0.1, 0.3, 0.5], 100, burn_in=0, engine=engine)
 
     monkeypatch.setenv("JAXQ_CACHE", "off")
-    monkeypatch.setattr(cuda, "loaded_kernel", loaded_kernel)
-    monkeypatch.setattr(cuda, "shared_memory_limit", lambda device: 2**16)
-    monkeypatch.setattr(cuda.CudaEngine, "architecture", lambda engine: OLDEST_CARD[major])
-    with jax.enable_x64(True):
-        cuda.CudaEngine(q_learning_task(3, MDP), jax.devices("cpu")[:1])
-    (build,) = builds
+    build = built_for(OLDEST_CARD[major], cuda_source(call, monkeypatch, shared_limit=2**16))
     assert re.match(rb"\x7fELF.*advance_runs", build.cubin, re.DOTALL)
     assert (build.registers > 0, build.spilled_bytes) == (True, 0)
 
@@ -44,14 +38,14 @@ def test_a_kernel_builds_after_jax_has_loaded_nvrtc():
     """JAX's plug-in loads NVRTC alone. Version 13.0 then fails unless its builtins are loaded before it compiles."""
     program = """if True:
         import ctypes, pathlib, cuda.core, nvidia
-        from jaxq.engines.cuda_build import build_kernel
+        from tests.engines.emulation import built_for
         ctypes.CDLL(next(str(path) for top in nvidia.__path__ for path in pathlib.Path(top).glob("*/lib/libnvrtc.so*")))
         Program = cuda.core.Program
         def watched(*arguments):
             print("libnvrtc-builtins" in pathlib.Path("/proc/self/maps").read_text())
             return Program(*arguments)
         cuda.core.Program = watched
-        print(build_kernel("__global__ void halve(double* x) { *x /= 2; }", "sm_90").registers > 0)
+        print(built_for("sm_90", "__global__ void halve(double* x) { *x /= 2; }").registers > 0)
     """
     assert run_python(program, JAXQ_CACHE="off").split() == ["True", "True"]
 
@@ -65,7 +59,7 @@ def test_nvrtc_is_given_only_the_options_that_it_has(release, has_the_option, mo
         return SimpleNamespace(compile=lambda *arguments, logs: SimpleNamespace(code=b""))
 
     monkeypatch.setenv("JAXQ_CACHE", "off")
-    monkeypatch.setattr(cuda_build, "load_nvrtc", lambda: release)
+    pretend_nvrtc_is(monkeypatch, release)
     monkeypatch.setattr(core, "Program", program)
-    cuda_build.build_kernel("", "sm_90")
+    built_for("sm_90", "")
     assert (b"--no-cache" in given) == has_the_option

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 from jaxq.engines.compiler.elementwise import FUNCTIONS
-from tests.engines.harness import final_state, in_columns, task_for
+from tests.engines.harness import final_state
 
 TYPES = np.bool_, np.int32, np.int64, np.uint32, np.uint64, np.float32, np.float64
 FLOATS = [0.0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-10, 2.0**31, -(2.0**31) - 300, 2.0**32, 2.0**63, -1e30, np.inf, -np.inf]
@@ -59,7 +59,7 @@ def compiled_values(function, *arrays, columns=3, place="state"):
 
     with jax.enable_x64(True):
         blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(function, *arrays))
-    state = final_state(task_for(update, in_columns((arrays, blank), columns)))
+    state = final_state(update, (arrays, blank), columns)
     return jax.tree.map(lambda leaf: leaf[-1, -1], state[1])
 
 

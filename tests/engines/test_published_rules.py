@@ -1,5 +1,7 @@
 """Rules as researchers write them compile, and agree with the scan engine."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,8 @@ from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
 import jaxq
-from tests.engines.harness import MDP, assert_engines_agree, in_columns, plug_of, task_for
+from tests.engines.emulation import plug_of
+from tests.engines.harness import MDP, assert_engines_agree, simulation
 
 RNG = np.random.default_rng(0)
 Q, THETA, PHI = RNG.normal(size=MDP.shape), RNG.normal(size=5), RNG.uniform(0, 0.4, (*MDP.shape, 5))
@@ -107,7 +110,7 @@ RULES = {
 def test_they_agree_with_scan(name):
     update, state = RULES[name]()
     # Optax computes its schedules in float32.
-    assert_engines_agree(update, in_columns(state), steps=37, tolerance=1e-5 if name == "optimisers" else 1e-11)
+    assert_engines_agree(update, state, steps=37, tolerance=1e-5 if name == "optimisers" else 1e-11)
 
 
 def guarded_writes(q, t, alpha, choices=3):
@@ -121,15 +124,15 @@ def guarded_writes(q, t, alpha, choices=3):
 def test_a_few_writes_cost_the_same_in_any_table():
     def operations(states):
         mdp = jaxq.envs.random_mdp(states, 4)
-        return plug_of(task_for(guarded_writes, np.zeros((3, *mdp.shape)), averaged=True, mdp=mdp)).operations
+        return plug_of(simulation(guarded_writes, np.zeros(mdp.shape), averaged=True, mdp=mdp)).operations
 
     assert operations(10) == operations(300)
 
 
 def test_the_cost_does_not_double_with_each_choice():
     def operations(choices):
-        task = task_for(lambda *given: guarded_writes(*given, choices), in_columns(Q), averaged=True)
-        return plug_of(task).operations
+        update, mdp = partial(guarded_writes, choices=choices), jaxq.envs.random_mdp(*Q.shape)
+        return plug_of(simulation(update, Q, averaged=True, mdp=mdp)).operations
 
     assert operations(10) < 4 * operations(5)
 
@@ -143,6 +146,6 @@ def test_no_text_of_the_users_reaches_the_source():
     def secret_update(state, t, alpha):
         return {"secret key": secret_function(state["secret key"])}
 
-    plug = plug_of(task_for(secret_update, {"secret key": np.zeros((3, 2))}))
+    plug = plug_of(simulation(secret_update, {"secret key": np.zeros(2)}))
     assert "store(" in plug.text
     assert "secret" not in plug.text

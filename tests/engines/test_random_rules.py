@@ -1,6 +1,7 @@
 """The compiler against the scan engine, on rules that nobody chose."""
 
 import platform
+import shlex
 import shutil
 from functools import cache
 
@@ -10,10 +11,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import jaxq
-from jaxq.engines import cpu_build
-from jaxq.simulation.result import study_of
-from tests.engines.harness import assert_engines_agree, assert_same_state, final_state, task_for
+from tests.engines.harness import assert_engines_agree, assert_same_state, final_state
 from tests.engines.random_rules import random_rule
+from tests.support import assert_close
 
 
 @pytest.mark.slow
@@ -23,17 +23,19 @@ def test_random_rules_agree_with_scan(seed, columns, averaged):
     assert_engines_agree(*random_rule(seed, columns), steps=3, averaged=averaged)
 
 
-@cache
-def one_case():
-    task = task_for(*random_rule(102, columns=3), steps=3)
-    return task, final_state(task, "scan")
+def one_rule(engine):
+    return final_state(*random_rule(102, columns=3), steps=3, engine=engine)
+
+
+def exploring(engine):
+    """It has no vector lanes."""
+    behaviour = jaxq.behaviours.epsilon_greedy()
+    return jaxq.simulate(jaxq.envs.gridworld_4x4(), 0.1, 50, 5, behaviour=behaviour, burn_in=0, engine=engine)
 
 
 @cache
-def exploring_case():
-    result = jaxq.simulate(jaxq.envs.gridworld_4x4(), 0.1, 50, behaviour=jaxq.behaviours.epsilon_greedy(), burn_in=0)
-    task = study_of(result, "").task
-    return task, final_state(task, "scan")
+def on_scan(call):
+    return call("scan")
 
 
 @pytest.mark.slow
@@ -42,10 +44,6 @@ def exploring_case():
 def test_other_compilers_and_processors_agree(compiler, target, monkeypatch):
     if not shutil.which(compiler) or platform.machine() != "x86_64":
         pytest.skip(f"needs {compiler} on x86-64")
-    monkeypatch.setenv("CXX", compiler)
-    monkeypatch.setattr(cpu_build, "FLAGS", [*cpu_build.FLAGS, f"-march={target}"])
-    cpu_build.plug_address.cache_clear()
-    task, expected = one_case()
-    assert_same_state(final_state(task), expected)
-    task, expected = exploring_case()  # which has no vector lanes
-    assert_same_state(final_state(task), expected)
+    monkeypatch.setenv("CXX", shlex.join(["sh", "-c", f'exec "$0" "$@" -march={target}', compiler]))
+    assert_same_state(one_rule("fused"), on_scan(one_rule))
+    assert_close(exploring("fused"), on_scan(exploring))

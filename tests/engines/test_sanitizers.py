@@ -1,25 +1,19 @@
 """Generated code stays inside its arrays, and does nothing that C++ leaves undefined, whatever the indices."""
 
 import subprocess
-from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 
 import jaxq
-from jaxq.engines import cpu, plugs
-from jaxq.engines.compiler.scalars import Scalars
-from jaxq.engines.self_check import first_carry
-from jaxq.simulation.result import study_of
-from jaxq.sources.exploration import Walker
-from tests.engines.emulation import SANITIZERS, EmulatedGpu, build_program, run_program
-from tests.engines.harness import MDP, RUNS, assert_engines_agree, final_state, starting_from, task_for
+from tests.engines.emulation import SANITIZERS, EmulatedGpu, forget_to_clamp, sanitized_on_the_cpu
+from tests.engines.harness import MDP, RUNS, apart_at_first, assert_engines_agree, simulation
 from tests.engines.random_rules import MODES, random_rule
 
 WILD = np.array([[-(2**63), 2**63 - 1, -(2**31), 2**31], [-1, 6, -7, 4], [5, 3, 2**32 + 1, -5]])
+FULL = jaxq.envs.garnet(6, 4)  # every action is available
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -32,6 +26,7 @@ def sanitizers_are_installed(tmp_path_factory):
 
 def wild_update(state, t, alpha):
     q, wild, shown = state
+    wild = apart_at_first(t, alpha, WILD, wild)
     i, j = wild[:2]
     shared = jnp.int32(2**31 - 1) * (t.state - 2)  # the same in every lane
     for mode in MODES[1:]:
@@ -44,35 +39,24 @@ def wild_update(state, t, alpha):
 
 
 def wild_rule():
-    return wild_update, (np.zeros((3, 6, 4)), WILD, np.zeros(3))
-
-
-def on_the_cpu(task, folder):
-    """The tables before and after, as the plug holds them."""
-    with jax.enable_x64(True):
-        engine, (plug,) = cpu.CpuEngine(task, jax.devices("cpu")[:1]), plugs.plugs_for(task).values()
-    program = build_program("cpu_loop.cc", cpu.source_of(plug, task), folder, SANITIZERS)
-    runs, constants = np.arange(RUNS, dtype=np.uint32), engine.constants_at(0)
-    _, *tables = engine.pack(first_carry(task, runs))
-    arrays = runs, engine.pack_rates(np.full((1, task.columns), 0.1)), constants.settings, *constants.shared, *tables
-    return tables, run_program(program, [task.steps], arrays)[-len(tables) :]
+    return wild_update, (np.zeros((6, 4)), WILD[0], np.zeros(()))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", [wild_rule, lambda: random_rule(101, columns=3, length=20)], ids=["wild", "random"])
 def test_the_cpu_loop_is_clean(rule, tmp_path):
-    before, after = on_the_cpu(task_for(*rule(), steps=20, averaged=True), tmp_path)
+    before, after = sanitized_on_the_cpu(simulation(*rule(), steps=20, averaged=True, mdp=FULL), tmp_path)
     assert np.isfinite(after[0]).all()
     assert (after[0] != before[0]).any()
 
 
 @pytest.mark.slow
 def test_an_exploring_loop_is_clean_from_the_first_and_the_last_pair(tmp_path):
-    explorer = jaxq.behaviours.epsilon_greedy(0.3)
-    result = jaxq.simulate(MDP, [0.1, 0.2], 20, rule=jaxq.rules.sarsa(), behaviour=explorer, episodes=2, burn_in=0)
-    task = study_of(result, "").task
-    corners = Walker(state=np.array([0, 5]), action=np.array([0, 3]), age=np.array([-5, 2**40]))
-    before, after = on_the_cpu(starting_from(task, walker=corners), tmp_path)
+    def call(engine):
+        options = {"rule": jaxq.rules.sarsa(), "behaviour": jaxq.behaviours.epsilon_greedy(0.3), "episodes": 2}
+        return jaxq.simulate(MDP, [0.1, 0.2], 20, RUNS, burn_in=0, engine=engine, **options)
+
+    before, after = sanitized_on_the_cpu(call, tmp_path, state=[0, 5], action=[0, 3], age=[-5, 2**40])
     assert (after[0] - before[0]).sum() == 2 * 20 * RUNS  # the visits
 
 
@@ -86,14 +70,10 @@ def test_the_cuda_loop_is_clean(shared_limit, monkeypatch, tmp_path):
 
 
 def test_a_missing_clamp_is_caught(monkeypatch, tmp_path):
-    def only_promise(graph, index, low, high):
-        wide = graph.convert(index, np.dtype(np.int64))
-        return graph.new("convert", (wide,), wide.dtype, range=wide.range._replace(low=low, high=high))
+    def update(q, t, alpha):
+        return q.at[t.state + 1, 0].add(1, mode="clip")
 
-    task = task_for(lambda q, t, alpha: q.at[t.state + 1, 0].add(1, mode="clip"), np.zeros((3, 6, 4)), steps=20)
-    task = replace(task, steps=task.step.sampler.rows.count)
-    assert final_state(task).sum() > 0
-    plugs.translated.cache_clear()
-    monkeypatch.setattr(Scalars, "clamp", only_promise)
+    call = simulation(update, np.zeros((6, 4)), mdp=FULL)
+    forget_to_clamp(monkeypatch)
     with pytest.raises(RuntimeError, match="heap-buffer-overflow"):
-        on_the_cpu(task, tmp_path)
+        sanitized_on_the_cpu(call, tmp_path, every_row=True)

@@ -1,5 +1,7 @@
 """Behaviours against the textbook's loop, and against their own stated probabilities."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,13 +10,8 @@ import pytest
 
 import jaxq
 from jaxq.behaviours import epsilon_greedy, softmax
-from jaxq.common.machine import usable_cores
 from jaxq.core.behaviour import Situation
-from jaxq.engines.choice import choose_engine
-from jaxq.engines.self_check import after_a_few_steps
-from jaxq.simulation.result import study_of
 from jaxq.stepsizes import by_visits
-from tests.engines.harness import starting_from
 from tests.exploration import plain
 from tests.exploration.plain import NOISY, QUIET
 from tests.support import ENGINES, assert_close
@@ -61,21 +58,32 @@ def test_the_engines_agree(behaviour, rule):
 @pytest.mark.parametrize("rule", [SARSA, FORGETTING], ids=["SARSA", "with a loop"])
 def test_a_run_is_the_same_when_many_take_turns(rule):
     options = {"behaviour": epsilon_greedy(0.2), "rule": rule, "record": "last", "engine": "fused"}
-    few, many = (jaxq.simulate(NOISY, [0.01, 0.02], 300, runs, **options) for runs in (11, 32 * usable_cores()))
+    few, many = (jaxq.simulate(NOISY, [0.01, 0.02], 300, runs, **options) for runs in (11, 32 * os.cpu_count()))
     np.testing.assert_array_equal(many.last[:11], few.last)
     assert not few.diverged.any()
 
 
 def test_the_engines_choose_the_same_actions_among_ties_and_nan():
-    grid = jaxq.envs.gridworld_4x4()
-    frozen = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q)
-    result = jaxq.simulate(grid, [0.1, 0.2], 50, rule=frozen, behaviour=epsilon_greedy(), record="last")
-    task = study_of(result, "").task
-    values = np.random.default_rng(0).choice([np.nan, -np.inf, 0, 1], (2, *grid.shape))
-    task = starting_from(task, learner=values)
-    with jax.enable_x64(True):
-        scan, fused = (after_a_few_steps(choose_engine(task, name), [0], 20).visits for name in ("scan", "fused"))
-    np.testing.assert_array_equal(fused, scan)
+    class Choices(jaxq.Recorder):
+        name, is_history = "choices", True  # so it stands, though such a table counts as diverged
+
+        def init(self, learner):
+            return jnp.zeros_like(learner)
+
+        def update(self, memory, change):
+            return memory.at[change.transition.state, change.transition.action].add(1)
+
+        def read(self, memory, learner, steps):
+            return memory.ravel()
+
+    grid, rng = jaxq.envs.gridworld_4x4(), np.random.default_rng(0)
+    values = np.array([np.nan, -np.inf, 0, 1])
+    frozen = jaxq.Rule(lambda q0: jnp.asarray(values)[q0.astype(int)], lambda q, t, alpha: q)
+    options = {"rule": frozen, "behaviour": epsilon_greedy(), "q0": rng.integers(4, size=(20, *grid.shape))}
+    with pytest.warns(UserWarning, match="diverged"):
+        scan, fused = (jaxq.simulate(grid, [0.1, 0.2], 50, 20, record=Choices(), engine=e, **options) for e in ENGINES)
+    assert (scan.choices.values.sum(-1) == 50).all()
+    np.testing.assert_array_equal(fused.choices, scan.choices)
 
 
 @pytest.mark.parametrize("actions", [5, 8, 12], ids=["by one look-up", "by two", "by probabilities"])

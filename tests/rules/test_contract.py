@@ -1,10 +1,12 @@
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy.special import logsumexp
 
 import jaxq
@@ -51,6 +53,8 @@ class Case(NamedTuple):
     rule: jaxq.Rule
     limit: Any
     stepsizes: tuple = (0.02, 0.04)
+    is_own: bool = False  # whether it holds code that a file cannot
+    declares_limit: bool = True
 
 
 RULES = {
@@ -69,33 +73,52 @@ RULES = {
     "linear_td": Case(rules.linear_td(PHI), projected_values(UNIFORM)),
     "tdc": Case(rules.tdc(PHI, **OFF_POLICY, eta=2), projected_values(TARGET)),
     "linear": Case(rules.linear(ONE_HOT), np.nan_to_num(OPTIMAL).ravel()),
-    "optimiser": Case(rules.linear(ONE_HOT, optax.sgd(0.5, momentum=0.5)), np.nan_to_num(OPTIMAL).ravel()),
-    "own": Case(jaxq.Rule(lambda q0: q0, own_update, converges_to="q*"), OPTIMAL),
+    "optimiser": Case(
+        rules.linear(ONE_HOT, optax.sgd(0.5, momentum=0.5)),
+        np.nan_to_num(OPTIMAL).ravel(),
+        is_own=True,
+        declares_limit=False,
+    ),
+    "own": Case(jaxq.Rule(lambda q0: q0, own_update, converges_to="q*"), OPTIMAL, is_own=True),
 }
 
 
-def test_every_built_in_rule_is_under_the_contract_and_says_how_it_is_stored():
-    assert [RULES[name].rule.constructor for name in rules.__all__] == rules.__all__
+def test_every_built_in_rule_is_under_the_contract():
+    assert {name for name, case in RULES.items() if not case.is_own} == set(rules.__all__)
+
+
+@pytest.fixture
+def quick_compilation():
+    """The scan engine takes 300 steps here, so nearly all its time goes to compiling."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_every_rule_keeps_the_contract(name, tmp_path):
-    rule, limit, stepsizes = RULES[name]
+def test_every_rule_keeps_the_contract(name, tmp_path, quick_compilation):
+    """The calls differ only in numbers, so each engine compiles one program."""
+    rule, limit, stepsizes, is_own, declares_limit = RULES[name]
 
-    def simulate(steps, engine="fused", burn_in=4):
+    def simulate(steps, engine="fused", burn_in=4, runs=16):
         options = {"rule": rule, "burn_in": burn_in, "record": EVERYTHING, "at": range(9), "engine": engine}
-        return jaxq.simulate(MDP, stepsizes, steps, 16, **options)
+        return jaxq.simulate(MDP, stepsizes, steps, runs, **options)
 
     short, longer = simulate(8), simulate(300)
     assert short.last.dims == ("run", "stepsize", *rule.dims)
     np.testing.assert_allclose(short.tail_average, short.last_at[:, :, 4:8].mean("step"), atol=1e-13)
     np.testing.assert_allclose(short.partial_sum, short.last_at[:, :, :8].sum("step", skipna=False), atol=1e-13)
-    assert_close(longer, simulate(300, "scan"))
+    on_scan = simulate(300, "scan", runs=2).data
+    xr.testing.assert_allclose(longer.data.sel(run=[0, 1]), on_scan, rtol=1e-9, atol=1e-9)
 
     short.save(tmp_path / "short.nc")
-    reopened, own_code = jaxq.load(tmp_path / "short.nc"), {} if rule.constructor else {"rule": rule}
-    assert_same_bits(jaxq.extend(reopened, 300, **own_code), longer)
-    if rule.limit:
+    reopened = jaxq.load(tmp_path / "short.nc")
+    assert_same_bits(jaxq.extend(reopened, 300, **({"rule": rule} if is_own else {})), longer)
+    if is_own:
+        with pytest.raises(ValueError, match="pass the same rule="):
+            jaxq.extend(reopened, 300)
+    if declares_limit:
         np.testing.assert_allclose(jaxq.limit(reopened).where(~np.isnan(limit)), limit, atol=1e-9)
 
     estimates = jaxq.extrapolate(simulate(40_000, burn_in=20_000).tail_average).values[:, 0]

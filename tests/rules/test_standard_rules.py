@@ -1,12 +1,13 @@
 """What is particular to one standard rule or another: sweeps, limits and refusals."""
 
-import jax
+from functools import partial
+
 import numpy as np
 import pytest
 
 import jaxq
 from jaxq import envs, rules
-from tests.engines.harness import plug_of, task_for
+from tests.engines.emulation import plug_of
 
 LINE, STAR, PHI = envs.gridworld_1x3(), envs.baird_setup(), np.eye(3)
 WIDE = jaxq.MDP.from_arrays(np.ones((1, 200_000, 1)), np.ones((1, 200_000)), 0.9)
@@ -45,14 +46,9 @@ def test_synchronous_variance_reduction_leaves_no_noise_at_a_constant_stepsize()
 @pytest.mark.slow
 @pytest.mark.parametrize(("rule", "growth"), [(rules.variance_reduced_q(), 1), (rules.speedy_q(), 2)], ids=str)
 def test_what_twice_the_states_cost(rule, growth):
-    def update(state, t, alpha):
-        return rule.update(state, t._replace(step=t.reward), alpha, *rule.params.values())
-
     def operations(states):
-        mdp = envs.garnet(states)
-        with jax.enable_x64(True):
-            tables = jax.vmap(rule.init)(np.zeros((3, *mdp.shape)))
-        return plug_of(task_for(update, tables, averaged=True, mdp=mdp)).operations
+        call = partial(jaxq.simulate, envs.garnet(states), [0.1, 0.2, 0.3], 10, rule=rule, burn_in=0)
+        return plug_of(lambda engine: call(engine=engine)).operations
 
     assert operations(40) <= growth * operations(20)
 

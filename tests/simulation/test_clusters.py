@@ -17,7 +17,7 @@ import pytest
 
 import jaxq
 from jaxq.common.machine import usable_cores
-from jaxq.engines.engine import Engine
+from tests.interrupting import once_past
 from tests.support import ENGINES, assert_same_bits, awkward_mdp, run_python
 
 MDP = jaxq.envs.gridworld_1x3()
@@ -54,32 +54,29 @@ def test_the_folder_is_synced_after_the_rename_if_it_can_be(monkeypatch, tmp_pat
 
 
 @pytest.fixture
-def sigterm_in_each_call(monkeypatch):
-    advance, before = Engine.advance, signal.getsignal(signal.SIGTERM)
-
-    def terminated(*arguments, **keywords):
+def sigterm_in_the_first_call():
+    def terminate():
         assert callable(signal.getsignal(signal.SIGTERM)), "SIGTERM would end the process at once"
         signal.raise_signal(signal.SIGTERM)
-        return advance(*arguments, **keywords)
 
-    monkeypatch.setattr(Engine, "advance", terminated)
-    yield
+    before = signal.getsignal(signal.SIGTERM)
+    with once_past(0, terminate):
+        yield
     signal.signal(signal.SIGTERM, before)
 
 
-def test_sigterm_saves_the_checkpoint_and_exits(sigterm_in_each_call, monkeypatch, tmp_path):
+def test_sigterm_saves_the_checkpoint_and_exits(sigterm_in_the_first_call, tmp_path):
     with pytest.raises(SystemExit, match="143"):
-        study(checkpoint=tmp_path / "c")
+        study(checkpoint=tmp_path / "c", progress=True)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     assert 0 < np.load(tmp_path / "c")["reached"].min() < 4000
-    monkeypatch.undo()
     assert_same_bits(study(checkpoint=tmp_path / "c"), study())
 
 
-def test_a_handler_of_ones_own_keeps_sigterm(sigterm_in_each_call, tmp_path):
+def test_a_handler_of_ones_own_keeps_sigterm(sigterm_in_the_first_call, tmp_path):
     heard = []
     signal.signal(signal.SIGTERM, lambda number, _: heard.append(number))
-    assert study(checkpoint=tmp_path / "c").steps == 4000
+    assert study(checkpoint=tmp_path / "c", progress=True).steps == 4000
     assert set(heard) == {signal.SIGTERM}
 
 

@@ -61,30 +61,25 @@ def test_two_processes_give_the_same_bits(on_one_device):
 
 UNEQUAL_HOSTS = """
 import signal, time, jaxq, psutil
-from jaxq.simulation.running.driver import Driver
-run, mdp, connections = Driver.run, jaxq.envs.gridworld_1x3(), []
+from functools import partial
+from tests.interrupting import once_past, stopped
+call, connections = partial(jaxq.simulate, jaxq.envs.gridworld_1x3(), 0.1, 200, 5), []
 
-def late(*arguments):
+def late():
     connections.append({link.raddr for link in psutil.Process().net_connections() if link.raddr})
     time.sleep(host)
-    return run(*arguments)
 
-def terminated(*arguments):
+def terminated():
     signal.raise_signal(signal.SIGTERM)
-    return late(*arguments)
+    late()
 
-Driver.run = late
-print("bits", jaxq.simulate(mdp, 0.1, 200, 5).last.values.tobytes().hex())
+with once_past(0, late):
+    print("bits", call(progress=True).last.values.tobytes().hex())
 signal.signal(signal.SIGINT, signal.default_int_handler)
-Driver.run = lambda *arguments: signal.raise_signal(signal.SIGINT) or run(*arguments)
+print("bits", stopped(0, call).resume().last.values.tobytes().hex())
 try:
-    jaxq.simulate(mdp, 0.1, 200, 5)
-except jaxq.Interrupted as stop:
-    Driver.run = run
-    print("bits", stop.resume().last.values.tobytes().hex())
-Driver.run = terminated
-try:
-    jaxq.simulate(mdp, 0.1, 200, 5, checkpoint=sys.argv[3])
+    with once_past(0, terminated):
+        call(checkpoint=sys.argv[3], progress=True)
 finally:
     print("connections made after the work began:", len(connections[1] - connections[0]))
 """

@@ -5,23 +5,18 @@ import optax
 import pytest
 
 import jaxq
-from jaxq.engines.engine import Engine
+from tests.interrupting import on_progress
 from tests.support import EVERYTHING, ROOT, assert_close, assert_same_bits, awkward_mdp, one_state
 
 MDP = awkward_mdp(0)
 
 
 @pytest.fixture
-def taken(monkeypatch):
-    """The steps that each call of an engine takes."""
-    advance, counts = Engine.advance, []
-
-    def counting(self, wave, first, count, **rates):
-        counts.append(count)
-        return advance(self, wave, first, count, **rates)
-
-    monkeypatch.setattr(Engine, "advance", counting)
-    return counts
+def taken():
+    """The steps that progress bars have counted, over all runs."""
+    counts = []
+    with on_progress(lambda bar, count: counts.append(count)):
+        yield counts
 
 
 def test_a_default_burn_in_moves_and_a_given_one_stays():
@@ -49,16 +44,18 @@ def test_a_default_burn_in_moves_and_a_given_one_stays():
 def test_the_steps_that_were_taken_are_used_where_they_can_be(options, steps, new_steps, taken):
     short, whole = (jaxq.simulate(MDP, [0.1, 0.2], length, 2, **options) for length in (100, steps))
     taken.clear()
-    longer = jaxq.extend(short, steps)
-    assert (sum(taken), longer.burn_in) == (new_steps, whole.burn_in)
+    longer = jaxq.extend(short, steps, progress=True)
+    assert (sum(taken), longer.burn_in) == (2 * new_steps, whole.burn_in)
     assert_close(longer, whole, 1e-13)
     for name in {"last", "tail_average"} & set(whole.data):
         np.testing.assert_array_equal(longer.data[name], whole.data[name])
 
 
 def test_a_burn_in_given_to_extend_stays_too(taken):
-    longer = jaxq.extend(jaxq.extend(jaxq.simulate(MDP, 0.1, 100), 110, burn_in=50), 130)
-    assert sum(taken) == 130
+    short = jaxq.extend(jaxq.simulate(MDP, 0.1, 100), 110, burn_in=50)
+    taken.clear()
+    longer = jaxq.extend(short, 130, progress=True)
+    assert sum(taken) == 20
     assert_same_bits(longer, jaxq.simulate(MDP, 0.1, 130, burn_in=50))
 
 

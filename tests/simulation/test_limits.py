@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.engines import programs
 from tests.support import ENGINES, assert_same_bits, one_state, run_python
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -64,13 +63,14 @@ def test_too_many_runs_are_refused_before_anything_is_allocated(call):
 
 @pytest.mark.slow
 def test_compiled_programs_do_not_pile_up():
+    kept = 16
 
     def live_programs(first):
-        for runs in range(first, first + programs.KEPT):
+        for runs in range(first, first + kept):
             jaxq.simulate(LINE, 0.1, 10, runs, engine="fused")
         return len(jax.extend.backend.get_backend().live_executables())
 
-    assert live_programs(1) >= live_programs(1 + programs.KEPT) > 0
+    assert live_programs(1) >= live_programs(1 + kept) > 0
 
 
 @pytest.mark.slow

@@ -2,16 +2,15 @@ import errno
 import json
 import os
 import signal
-import time
+from functools import partial
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
 import jaxq
-from jaxq.engines.engine import Engine
-from jaxq.simulation.running import driver
-from tests.support import ENGINES, EVERYTHING, ROOT, assert_same_bits, awkward_mdp, run_python, start_python
+from tests.interrupting import stopped
+from tests.support import ENGINES, EVERYTHING, ROOT, assert_same_bits, awkward_mdp, start_python
 
 STEPSIZES = [0.1, jaxq.stepsizes.polynomial(0.6), jaxq.stepsizes.by_visits(0.8)]
 WEIGHTS = awkward_mdp(0).available * np.array([1, 2, 3])
@@ -21,21 +20,6 @@ LEANING = WEIGHTS / WEIGHTS.sum(1, keepdims=True)
 def study(**changes):
     options = {"steps": 4000, "runs": 11, "at": [100, 1500, 3000], "record": EVERYTHING, "test_function": "sup_error"}
     return jaxq.simulate(**{"mdp": awkward_mdp(0), "stepsizes": STEPSIZES} | options | changes)
-
-
-def interrupted(monkeypatch, call, **changes):
-    advance, calls = Engine.advance, []
-
-    def counting(*arguments, **keywords):
-        calls.append(None)
-        if len(calls) == call:
-            os.kill(os.getpid(), signal.SIGINT)
-        return advance(*arguments, **keywords)
-
-    with monkeypatch.context() as patch, pytest.raises(jaxq.Interrupted) as caught:
-        patch.setattr(Engine, "advance", counting)
-        study(**changes)
-    return caught.value
 
 
 @pytest.mark.slow
@@ -56,15 +40,19 @@ def test_extending_a_reduced_result():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("reduce", [False, True])
-@pytest.mark.parametrize("call", [3, 9])
-def test_ctrl_c_keeps_the_work(monkeypatch, tmp_path, reduce, call):
-    monkeypatch.setattr(driver, "CPU_WAVE_BYTES", 1)
-    stop, whole = interrupted(monkeypatch, call, reduce=reduce, checkpoint=tmp_path / "c"), study(reduce=reduce)
+@pytest.mark.parametrize(
+    ("engine", "runs", "share"), [("fused", 11, 0.3), ("scan", 4000, 0.6)], ids=["in the first wave", "in the second"]
+)
+def test_ctrl_c_keeps_the_work(tmp_path, reduce, engine, runs, share):
+    call = partial(study, steps=40, runs=runs, at=[15, 30], reduce=reduce, engine=engine)
+    stop, whole = stopped(share, call, checkpoint=tmp_path / "c"), call()
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert (stop.result.steps < 4000) == (call == 3)
+    assert (stop.result.steps < 40) == (share < 0.5)
+    if share > 0.5 and not reduce:
+        assert stop.result.data.identical(whole.data.sel(run=stop.result.data.run))
     stop.result.save(tmp_path / "part.nc")
-    assert_same_bits(jaxq.extend(jaxq.load(tmp_path / "part.nc"), 4000, 11), whole)
-    assert_same_bits(study(reduce=reduce, checkpoint=tmp_path / "c"), whole)
+    assert_same_bits(jaxq.extend(jaxq.load(tmp_path / "part.nc"), 40, runs), whole)
+    assert_same_bits(call(checkpoint=tmp_path / "c"), whole)
     assert_same_bits(stop.resume(), whole)
 
 
@@ -130,7 +118,7 @@ def test_a_damaged_newer_or_busy_checkpoint_is_refused_and_kept(tmp_path):
 
 
 def test_a_full_disk_loses_nothing_saved(monkeypatch, tmp_path):
-    interrupted(monkeypatch, 3, checkpoint=(path := tmp_path / "c"))
+    stopped(0.1, study, checkpoint=(path := tmp_path / "c"))
     before = path.read_bytes()
 
     def full(descriptor):
@@ -154,29 +142,31 @@ def test_a_version_1_checkpoint_carries_on(tmp_path):
 
 
 VICTIM = """
-import sys, jaxq
-from jaxq.simulation.stored import checkpoints as checkpoint
-from jaxq.simulation.running import driver
-if "--save-always" in sys.argv:  # so that many kills land inside a save
-    checkpoint.SECONDS_BETWEEN = checkpoint.WORK_PER_SAVE = 0
-    driver.CALL_SECONDS = 0.004
-arguments = jaxq.envs.frozen_lake(["SFS", "FHG"]), [0.1, jaxq.stepsizes.polynomial(0.6)]
-jaxq.simulate(*arguments, 10, 16)
-print("ready", flush=True)
-result = jaxq.simulate(*arguments, 3 * 10**7, 16, at=[10**5, 10**6], checkpoint=sys.argv[1] or None)
-print(result.data.to_dataarray().values.tobytes().hex())
+import itertools, os, signal, stat, sys, time
+from tests.interrupting import on_progress
+from tests.simulation.test_long_runs import study
+hours, syncs, clock = [], itertools.count(1), time.perf_counter
+
+def sync_or_die(descriptor):
+    if next(syncs) == int(sys.argv[2]):
+        if stat.S_ISREG((about := os.fstat(descriptor)).st_mode):
+            os.ftruncate(descriptor, about.st_size // 2)  # as if the rest was yet to be written
+        signal.raise_signal(signal.SIGKILL)
+
+os.fsync, time.perf_counter = sync_or_die, lambda: clock() + 3600 * len(hours)
+with on_progress(lambda bar, count: hours.append(count)):  # so a save is always due
+    study(checkpoint=sys.argv[1], progress=True)
 """
 
 
 @pytest.mark.slow
-def test_kills_at_random_moments_change_no_bit(tmp_path):
-    path, reached = tmp_path / "c", set()
-    for delay in np.random.default_rng(0).uniform(0.03, 0.1, 10):
-        process = start_python(VICTIM, path, "--save-always")
-        assert process.stdout.readline() == "ready\n"
-        time.sleep(delay)
-        process.kill()
-        assert "Error" not in process.communicate()[1]
-        reached.add(int(np.load(path)["reached"].sum()) if path.exists() else 0)
-    assert len(reached) > 3
-    assert run_python(VICTIM, path) == run_python(VICTIM, "")
+def test_kills_in_the_middle_of_saving_change_no_bit(tmp_path):
+    """A save syncs its file, renames it, and syncs the folder. So odd syncs come before a rename, and even after."""
+    path, reached = tmp_path / "c", []
+    for fatal_sync in (5, 4, 3):
+        process = start_python(VICTIM, path, fatal_sync)
+        errors = process.communicate(timeout=600)[1]
+        assert process.returncode == -signal.SIGKILL, errors
+        reached.append(np.load(path)["reached"].min())
+    assert 0 < reached[0] < reached[1] < reached[2] < 4000
+    assert_same_bits(study(checkpoint=path), study())

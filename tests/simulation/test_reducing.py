@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import jaxq
-from jaxq.simulation.running import driver
 from tests.support import awkward_mdp
 
 ROOTS = {"root": lambda q: jnp.sqrt(q[0, 0]), "logarithm": lambda q: jnp.log(jnp.maximum(q[0, 0], 0))}
@@ -18,11 +17,12 @@ CASES = {
 
 @pytest.mark.filterwarnings("ignore:Some runs diverged", "ignore:invalid value")
 @pytest.mark.parametrize("case", CASES)
-def test_no_run_is_left_out_of_a_mean(case, monkeypatch):
+def test_no_run_is_left_out_of_a_mean(case):
     mdp, options = CASES[case]
     whole = jaxq.simulate(mdp, runs=40, **options)
-    monkeypatch.setattr(driver, "CPU_WAVE_BYTES", 1)
-    reduced = jaxq.simulate(mdp, runs=40, reduce=True, **options)
+    reduced = jaxq.simulate(mdp, runs=8, reduce=True, **options)
+    for runs in range(16, 41, 8):  # each joins the totals as a wave does
+        reduced = jaxq.extend(reduced, runs=runs)
     assert any((values.isnull().any("run") & values.notnull().any("run")).any() for values in whole.data.values())
     for name, values in whole.data.items():
         expected = [values.values.mean(0), values.values.std(0, ddof=1)]

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -7,8 +8,7 @@ import pytest
 import xarray as xr
 
 import jaxq
-from jaxq.common import blocks
-from jaxq.simulation.running import driver
+from tests.interrupting import stopped
 from tests.support import ENGINES, assert_same_bits, awkward_mdp, one_state
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -31,36 +31,41 @@ def test_the_stationary_bias(mdp, expected):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_run_does_not_depend_on_its_company_its_chunks_or_the_default_generator(engine, monkeypatch):
+def test_a_run_does_not_depend_on_its_company_its_chunks_or_the_default_generator(engine):
     mdp, stepsizes = awkward_mdp(0), [0.1, jaxq.stepsizes.polynomial(0.7)]
     among = jaxq.simulate(mdp, stepsizes, 3000, 64, engine=engine)
     with jax.default_prng_impl("rbg"):
         alone = jaxq.simulate(mdp, stepsizes, 3000, [7], engine=engine)
     xr.testing.assert_allclose(alone.data, among.data.sel(run=[7]), rtol=0, atol=1e-13)
-    monkeypatch.setattr(driver.Driver, "adapt", lambda self, *_: setattr(self, "length", 37))
-    monkeypatch.setattr(driver, "CALL_SECONDS", 0)
-    assert_same_bits(among, jaxq.simulate(mdp, stepsizes, 3000, 64, engine=engine))
+    in_chunks = jaxq.simulate(mdp, stepsizes, 3000, 64, at=range(37, 3000, 111), engine=engine)
+    xr.testing.assert_identical(in_chunks.data.drop_dims("step"), among.data)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("engine", "runs"), [("scan", 8000), ("fused", 150_000)])
 @pytest.mark.parametrize("reduce", [False, True])
-def test_waves_change_nothing(engine, reduce, monkeypatch):
-    options = {"engine": engine, "reduce": reduce, "at": [100], "test_function": "sup_error"}
-    together = jaxq.simulate(awkward_mdp(0), [0.1, 0.2], 500, 29, **options)
-    monkeypatch.setattr(driver, "CPU_WAVE_BYTES", 1)
-    assert_same_bits(together, jaxq.simulate(awkward_mdp(0), [0.1, 0.2], 500, 29, **options))
+def test_waves_change_nothing(engine, runs, reduce):
+    options = {"engine": engine, "reduce": reduce, "at": [10], "test_function": "sup_error"}
+    call = partial(jaxq.simulate, awkward_mdp(0), [0.1, 0.2], 30, **options)
+    first_wave = stopped(0, call, runs=runs)
+    in_waves, few = first_wave.resume(), call(runs=29)
+    assert_same_bits(in_waves, jaxq.extend(few, runs=runs))  # whose waves begin at other runs
+    if not reduce:
+        assert first_wave.result.data.sizes["run"] < runs / 2
+        chosen = np.linspace(0, runs - 1, 29).astype(int).tolist()
+        xr.testing.assert_identical(in_waves.data.sel(run=chosen), call(runs=chosen).data)
 
 
-def test_blocks_of_runs_change_nothing(monkeypatch):
-    def study():
+def test_a_run_is_read_the_same_among_many_megabytes_of_others():
+    def study(runs):
         with pytest.warns(UserWarning, match="diverged"):
-            return jaxq.simulate(awkward_mdp(0), [0.1, 0.9], 50, 29, at=[20], diverged_above=2.0)
+            return jaxq.simulate(awkward_mdp(0), [0.1, 0.9], 50, runs, at=[20], diverged_above=2.0)
 
-    together = study()
-    assert 0 < together.diverged.sum() < together.diverged.size
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
-    assert_same_bits(together, study())
+    chosen = np.linspace(0, 11_999, 29).astype(int).tolist()
+    few, many = study(chosen), study(12_000)
+    assert 0 < few.diverged.sum() < few.diverged.size
+    xr.testing.assert_identical(many.data.sel(run=chosen), few.data)
+    np.testing.assert_array_equal(many.last[..., 0, 0].isnull(), many.diverged)
 
 
 def test_reducing_gives_the_mean_and_spread():

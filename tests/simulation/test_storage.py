@@ -1,7 +1,8 @@
 import errno
 import os
-from dataclasses import replace
+from functools import partial
 
+import h5netcdf
 import numpy as np
 import optax
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 import xarray as xr
 
 import jaxq
-from jaxq.io import results
+from tests.interrupting import skipping_to
 from tests.support import EVERYTHING, ROOT, assert_close, assert_same_bits, awkward_mdp
 
 LINE = jaxq.envs.gridworld_1x3()
@@ -48,8 +49,8 @@ def test_a_result_comes_back_whole_and_runs_on(case, tmp_path):
 
 
 def test_step_counts_past_32_bits_survive(tmp_path):
-    result = jaxq.simulate(LINE, 0.1, 10)
-    replace(result, _study=replace(result._study, steps=2**40 + 1, burn_in=2**39)).save(tmp_path / "r.nc")
+    result, _ = skipping_to(2**40, partial(jaxq.simulate, LINE, 0.1, 2**40 + 1), tmp_path / "c.npz")
+    result.save(tmp_path / "r.nc")
     loaded = jaxq.load(tmp_path / "r.nc")
     assert (loaded.steps, loaded.burn_in) == (2**40 + 1, 2**39)
 
@@ -83,7 +84,7 @@ def test_a_version_1_file_opens_and_runs_on():
     assert_close(jaxq.extend(stored, 2000), jaxq.extend(fresh, 2000))
 
 
-def test_damaged_and_newer_files_are_named(tmp_path, monkeypatch):
+def test_damaged_and_newer_files_are_named(tmp_path):
     result, path = CASES["plain"](), tmp_path / "r.nc"
     result.save(path)
     whole = path.read_bytes()
@@ -92,10 +93,9 @@ def test_damaged_and_newer_files_are_named(tmp_path, monkeypatch):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             jaxq.load(path)
-    newer = results.VERSION + 1
-    with monkeypatch.context() as patch:
-        patch.setattr(results, "VERSION", newer)
-        result.save(path)
+    path.write_bytes(whole)
+    with h5netcdf.File(path, "r+") as file:
+        file.attrs["format_version"] = newer = file.attrs["format_version"] + 1
     with pytest.raises(ValueError, match=rf"version {newer}.*Upgrade"):
         jaxq.load(path)
 

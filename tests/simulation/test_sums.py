@@ -3,15 +3,14 @@
 import math
 from functools import partial
 
-import jax
 import numpy as np
 import pytest
+import xarray as xr
 
 import jaxq
-from jaxq.engines import engine as engines
-from jaxq.simulation.running import driver
 from tests.engines.emulation import EmulatedGpu
-from tests.support import ENGINES, assert_close, assert_same_bits, awkward_mdp, one_state, plain_loop
+from tests.interrupting import on_progress
+from tests.support import ENGINES, assert_close, assert_has_numbers, awkward_mdp, one_state, plain_loop
 
 MDP = awkward_mdp(0)
 RECORDS = ("last", "tail_average", "partial_sum", "tail_sum")
@@ -59,30 +58,27 @@ def test_every_sum_agrees_with_a_plain_loop_as_entries_fall_one_by_one(engine, b
     "options",
     [
         {"stepsizes": [0.5, jaxq.stepsizes.polynomial(0.3)], "q0": 1e20, "test_function": "sup_error"},
-        {"stepsizes": [0.1, 0.2, 0.3, 0.4, 0.5], "dtype": "float32", "reduce": True},
+        {"stepsizes": [0.1, 0.2, 0.3, 0.4, 0.5], "dtype": "float32"},
         {"rule": jaxq.rules.double_q(), "record": [*RECORDS, "visits", {"top": lambda state: state[1].max()}]},
-        {"behaviour": jaxq.behaviours.epsilon_greedy(), "episodes": 3, "engine": "scan", "runs": 64},
+        {"behaviour": jaxq.behaviours.epsilon_greedy(), "episodes": 3, "engine": "scan"},
     ],
 )
-def test_many_steps_read_in_one_call_change_no_bit(options, monkeypatch):
-    options = {"stepsizes": 0.3, "steps": 500, "runs": 3, "at": range(0, 490, 7), "record": RECORDS} | options
-    monkeypatch.setattr(driver, "TRAIL_BYTES", 2**24)
-    together = jaxq.simulate(MDP, **options)
-    monkeypatch.setattr(driver, "TRAIL_BYTES", 0)
-    assert_same_bits(together, jaxq.simulate(MDP, **options))
+def test_many_steps_read_in_one_call_change_no_bit(options):
+    """There is room to keep the state of three runs at many steps, and of a thousand at one step only."""
+    options = {"stepsizes": 0.3, "steps": 500, "at": range(0, 490, 7), "record": RECORDS} | options
+    results, calls = [], []
+    for runs in (3, 1000):
+        with on_progress(lambda bar, count: calls.append(bar.total)):
+            results.append(jaxq.simulate(MDP, runs=runs, progress=True, **options))
+    assert calls.count(500 * 3) < 70 <= calls.count(500 * 1000)
+    assert_has_numbers(results[0])
+    xr.testing.assert_identical(results[0].data, results[1].data.isel(run=slice(3)))
 
 
 @pytest.mark.slow
 def test_many_steps_are_read_from_the_layout_of_the_gpu_kernel(monkeypatch, tmp_path):
     call = partial(jaxq.simulate, MDP, [0.1, 0.3], 70, 37, at=range(70), burn_in=0, record="last")
     expected, gpu = call(), EmulatedGpu(monkeypatch, tmp_path)
-    usual = engines.program_for
-
-    def program_for(kernel, options, *arguments):
-        stepped = jax.disable_jit()(partial(kernel, options))  # the emulator takes no traced arrays
-        return stepped if kernel is engines.through else usual(kernel, options, *arguments)
-
-    monkeypatch.setattr(engines, "program_for", program_for)
     assert_close(call(engine="fused"), expected)
     assert len(gpu.shared_bytes) >= 70
 
