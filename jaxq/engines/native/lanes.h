@@ -95,4 +95,9 @@ JAXQ_INLINE void add_aged(f64x8& moment, f32x8 change, double age) {
 }
 #endif
 
+template <class Value, class Sum>
+JAXQ_INLINE void add_aged(Sum& moment, Value change, double age) {
+  moment = multiply_add(widen(change), age - Sum{}, moment);
+}
+
 }  // namespace jaxq

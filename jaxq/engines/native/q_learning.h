@@ -114,11 +114,6 @@ JAXQ_INLINE void measure_error(const Problem& problem, Learner<Value, Sum>& lear
   learner.error = error;
 }
 
-template <class Value, class Sum>
-JAXQ_INLINE void add_aged(Sum& moment, Value change, double age) {
-  moment = multiply_add(widen(change), age - Sum{}, moment);
-}
-
 // Adds the change that rounding let through, so that the average stays exact when the iterate stalls.
 template <class Value, class Sum>
 JAXQ_INLINE void write(const Problem& problem, Learner<Value, Sum>& learner, u64& entry, Value old,
