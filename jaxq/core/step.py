@@ -88,6 +88,8 @@ class Step:
         chex.assert_shape([t.state, t.action, t.reward], (self.sampler.batch,) if self.sampler.batch else ())
         chex.assert_type([t.state, t.action, t.reward, t.discount], [int, int, float, float])
 
+        if "step" in self.extras:
+            t = replace(t, step=jnp.broadcast_to(number, t.state.shape))
         visits = carry.visits
         if visits is not None:
             visits, count = self.count_visit(visits, t)
@@ -95,8 +97,6 @@ class Step:
                 alpha = alpha * (count + settings.visit_offset) ** -jnp.asarray(settings.visit_exponent)
         if "visits" in self.extras:
             t = replace(t, visits=take(self.by_pair(visits), (t.state, t.action)))
-        if "step" in self.extras:
-            t = replace(t, step=jnp.broadcast_to(number, t.state.shape))
 
         learner, writes = self.learn(carry.learner, t, alpha, settings.rule_params, find_writes=bool(self.recording))
         change = Change(number, with_blank_extras(t), carry.learner, learner, writes, settings.variant)
@@ -216,7 +216,11 @@ def needs_of(rule: Rule, structure: PyTreeDef, leaves: tuple[jax.ShapeDtypeStruc
     except Untraceable:  # outside `jit`, the pure layer can still step through a rule with Python's own `if`
         return Needs(tuple(EXTRAS), writes_rows=False)
     if rule.table_of:
-        extras += extras_among(arguments_read(rule.table_of, t)[0])
+        if "visits" in (own := extras_among(arguments_read(rule.table_of, t)[0])):
+            raise ValueError(
+                f"table_of of {rule.name} reads t.visits, which depend on its answer. Use t.key or t.step."
+            )
+        extras += own
     after = jax.eval_shape(update, learner, t, *numbers)
     if described(after) != described(learner):
         raise ValueError(

@@ -8,7 +8,7 @@ import pytest
 
 import jaxq
 from jaxq import rules
-from tests.support import assert_close, assert_same_bits, awkward_mdp
+from tests.support import assert_close, assert_same_bits, awkward_mdp, one_state
 
 LINE, LEANING = jaxq.envs.gridworld_1x3(), np.tile([0.25, 0.75], (3, 1))
 
@@ -77,3 +77,13 @@ def test_own_double_q_learning_counts_visits_for_each_table_and_extends_after_lo
     longer = jaxq.extend(jaxq.load(tmp_path / "r.nc"), 300, rule=own)
     assert_same_bits(longer, simulate(own, 300))
     assert_close(longer, simulate(rules.double_q(), 300))
+
+
+def test_the_choice_of_a_table_may_read_the_step_and_not_the_visits():
+    def alternating(table_of):
+        rule = jaxq.Rule(lambda q0: q0, lambda q, t, alpha: q + alpha, tables=2, table_of=table_of)
+        return jaxq.simulate(one_state(), jaxq.stepsizes.by_visits(), 4, rule=rule, record="last").last.item()
+
+    assert alternating(lambda t: t.step.astype(int) % 2) == 1 + 1 + 1 / 2 + 1 / 2
+    with pytest.raises(ValueError, match="depend on its answer"):
+        alternating(lambda t: t.visits.astype(int) % 2)
