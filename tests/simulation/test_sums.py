@@ -90,3 +90,11 @@ def test_an_older_checkpoint_whose_sums_have_lost_their_digits_starts_over(tmp_p
     older = {"base": np.full_like(arrays.pop("aside"), 2e21), "tail_average_at": 0 * arrays["tail_average_at"]}
     np.savez(options["checkpoint"], **arrays | older)
     assert jaxq.simulate(one_state(), 0.5, **options).tail_average_at.item() == pytest.approx(10, rel=1e-12)
+
+
+def test_many_chosen_steps_with_features_after_a_far_start():
+    rule = jaxq.rules.linear(np.ones((1, 1, 1)))
+    result = jaxq.simulate(one_state(gamma=0), 0.5, 400, rule=rule, q0=1e20, at=range(2, 400, 2))
+    iterates = 1 + (1e20 - 1) * 0.5 ** np.arange(400.0)
+    expected = [iterates[step // 2 : step].mean() for step in range(2, 400, 2)]
+    np.testing.assert_allclose(result.tail_average_at.values.ravel(), expected, rtol=1e-9)

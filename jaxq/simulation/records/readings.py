@@ -1,8 +1,8 @@
 """Reading the recorders of many runs, on the host: at the chosen steps, and at the end."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from collections.abc import Callable
+from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -48,19 +48,20 @@ def reading_shape(study: Study, recorder: Recorder) -> tuple[int, ...]:
         return jax.eval_shape(lambda: recorder.read(recorder.init(learner), learner, 0.0)).shape
 
 
-def read_on_the_way(study: Study) -> Iterator[tuple[Recorder, Steps]]:
-    """The recorders that are read before the end, each with its steps."""
-    at = np.array(study.at, np.int64)
-    for recorder in study.recorders:
-        if recorder.own_steps is not None:
-            yield recorder, np.array(recorder.own_steps, np.int64)
-        elif study.at and not recorder.is_history:
-            yield recorder, at
+def read_on_the_way(study: Study) -> list[tuple[Steps, list[Recorder]]]:
+    """Each series of steps at which recorders are read before the end, with those recorders."""
+    own = [(np.array(one.own_steps, np.int64), [one]) for one in study.recorders if one.own_steps is not None]
+    at_chosen = [one for one in study.recorders if one.own_steps is None and not one.is_history]
+    return [(np.array(study.at, np.int64), at_chosen), *own] if study.at else own
 
 
 def one_run(study: Study) -> Held:
     """The state of one run before step 0, without the axis "run", as views that take no memory."""
-    shapes = {r.name: (study.columns, len(steps), *reading_shape(study, r)) for r, steps in read_on_the_way(study)}
+    shapes = {
+        r.name: (study.columns, len(steps), *reading_shape(study, r))
+        for steps, some in read_on_the_way(study)
+        for r in some
+    }
     return Held(study.task.start, {name: np.broadcast_to(np.nan, shape) for name, shape in shapes.items()})
 
 
@@ -68,11 +69,11 @@ class Reader:
     """Records what falls due while a study runs. `Windows` says what a trail and its stops are."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.windows, self.readings = study, Windows.of(study), list(read_on_the_way(study))
+        self.study, self.windows, self.readings = study, Windows.of(study), read_on_the_way(study)
         # At a turn a recorder starts or restarts. At a pause the runs must stop, for that or for a reading.
         self.turns = np.array(study.task.turns, np.int64)
         opening = [self.windows.starts] if self.windows else []
-        self.pauses = np.unique(np.concatenate([self.turns, *opening, *(steps for _, steps in self.readings)]))
+        self.pauses = np.unique(np.concatenate([self.turns, *opening, *(steps for steps, _ in self.readings)]))
 
     def note(self, runs: Held, step: int) -> bool:
         """Record the step that `runs` are at. Returns whether that changed their carry."""
@@ -100,16 +101,17 @@ class Reader:
         if self.windows:
             followed = self.windows.follow(runs.snapshots[TailAverage.name], trail, stops)
             stops, found[TailAverage.name], is_outweighed = followed
-        lost = cache(lambda: diverged(self.study, estimate_of(trail.learner), stops[:, None, None]))
-        for recorder, steps in self.readings:
+        for steps, recorders in self.readings:
             due = within(steps, stops)
             if len(steps[due]):
-                there, kept = itemgetter(places(stops, steps[due])), by_step(runs.snapshots[recorder.name])[due]
-                if recorder.name in found:
-                    kept[...] = found[recorder.name]
-                else:
-                    kept[...] = read_trail(recorder, jax.tree.map(there, trail), steps[due])
-                mask(self.study, recorder, kept, there(lost()))
+                there = jax.tree.map(itemgetter(places(stops, steps[due])), trail)
+                lost = diverged(self.study, estimate_of(there.learner), steps[due, None, None])
+                for recorder in recorders:
+                    kept = by_step(runs.snapshots[recorder.name])[due]
+                    kept[...] = (
+                        found[recorder.name] if recorder.name in found else read_trail(recorder, there, steps[due])
+                    )
+                    mask(self.study, recorder, kept, lost)
         return stops, is_outweighed
 
     @np.errstate(all="ignore")
@@ -208,7 +210,7 @@ def records(study: Study, runs: Held, step: int) -> Records:
 
     runs.in_blocks(fill)
     reached = bisect_right(study.at, step)
-    for recorder, _ in read_on_the_way(study):
+    for recorder in (one for one in study.recorders if one.name in runs.snapshots):
         snapshots = runs.snapshots[recorder.name]
         if recorder.own_steps is not None:
             shown[recorder.name] = combined(recorder, snapshots)
