@@ -1,6 +1,7 @@
 """The Sampler type: the half of a source that runs inside the step. `sources/source.py` has the other half."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -26,7 +27,8 @@ class Bounds(NamedTuple):
     high: int
 
 
-class RowTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RowTable:
     """Transitions in columns, one for each row."""
 
     state: NDArray[np.integer]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -20,26 +20,21 @@ from ..core.part import Arguments, Stored
 from ..core.philox import Clock, Stream, seed_words, step_key, step_normal
 from ..core.rows import Rows
 from ..core.rule import Mask, Rule
-from ..core.sampler import Bounds, Sampler
+from ..core.sampler import Bounds, RowTable, Sampler
 from ..core.transition import Extras, Transition, example_transition
 from ..problems.log import Log
 from ..problems.mdp import MDP, TABLE
-from .source import Source
+from .source import KNUTH, Source
 
-KNUTH = 2654435761  # a multiplier that scatters numbers
 STORED_DIMS = {"start": ("states",), "available": ("states", "actions")}
 STORED_NAMES = {"state": "from_state", "action": "taken_action"}  # a file's root has dimensions of these names
 
 
-class Outcomes(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Outcomes(RowTable):
     """The transitions that a source can give, one a row."""
 
-    state: NDArray[np.integer]
-    action: NDArray[np.integer]
-    reward: NDArray[np.float64]
-    next_state: NDArray[np.integer]
-    terminated: NDArray[np.bool_]
-    gamma: np.float64
     available: NDArray[np.bool_]  # (state, action)
     reward_sd: NDArray[np.float64] | None = None  # None where no reward has noise
 

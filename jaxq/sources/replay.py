@@ -47,7 +47,7 @@ class ReplaySampler(FiniteSampler):
 
     @property
     def table(self) -> RowTable:
-        return RowTable(*self.outcomes[:6])
+        return self.outcomes
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,8 @@ from ..problems.log import Log
 from ..problems.mdp import MDP
 from ..theory.shares import Visits
 
+KNUTH = 2654435761  # a multiplier that scatters numbers, for probes
+
 
 class UnknownLimit(ValueError):
     """jaxq does not know what a rule converges to in a study."""

@@ -44,7 +44,7 @@ class WalkSampler(ModelSampler):
 
     @property
     def table(self) -> RowTable | None:
-        return RowTable(*self.outcomes[:6]) if self.outcomes.reward_sd is None else None
+        return self.outcomes if self.outcomes.reward_sd is None else None
 
 
 class Walk(Model):

@@ -19,12 +19,12 @@ from ...core.packing import RuleState
 from ...core.part import Arguments, Code, Part, Stored
 from ...core.tracing import Traced, explained_tracer_errors
 from ...problems import checks
+from ...sources.source import KNUTH
 from ...stepsizes.laws import PowerLaw
 from .fingerprints import StandIn
 from .learner import PROBES, Learner
 
 PROBED_STATES, PROBED_VARIANTS = 256, 64
-KNUTH = 2654435761  # a multiplier that scatters numbers
 
 
 @dataclass(frozen=True, eq=False)
