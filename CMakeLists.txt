@@ -44,6 +44,6 @@ set(KERNEL jaxq/engines/native/cpu_kernel.cc jaxq/engines/native/cpu_bits.cc)
 add_kernel(baseline "${KERNEL}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel(avx2 "${KERNEL}" -mavx2 -mfma -mbmi2)
-  add_kernel(avx512 jaxq/engines/native/cpu_bits.cc -mavx512f)  # wider lanes only help the bits
+  add_kernel(avx512 "${KERNEL}" -mavx512f -mavx512vl -mfma -mbmi2)
   target_compile_definitions(native PRIVATE JAXQ_HAS_AVX2)
 endif()

@@ -87,6 +87,8 @@ class Recorder:
     memory: str | None = None  # names what it keeps; recorders that keep the same thing share it
     extras: Extras = ()  # those of a transition that `update` reads
     elementwise = False  # whether all but `update` also take NumPy arrays of many runs, and need no compiling
+    reads_writes = True
+    blank_note: ArrayLike | None = None  # see `update_with_note`
 
     @classmethod
     def of(cls, request: Request) -> "Recorder":
@@ -109,6 +111,13 @@ class Recorder:
     def update(self, memory: Memory, change: Change) -> Memory:
         """The memory after one more step, with the same shapes and types."""
         return memory
+
+    def update_with_note(self, memory: Memory, note: Array, change: Change) -> tuple[Memory, Array]:
+        """Compiled code calls this in place of `update`, if there is a `blank_note`.
+
+        A note spares work from one step to the next. It is never stored, and can be blank again at any step.
+        """
+        return self.update(memory, change), note
 
     def read(self, memory: Memory, learner: RuleState, steps: ArrayLike) -> ArrayLike:
         """The record after `steps` steps, as one array."""

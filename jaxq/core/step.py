@@ -39,6 +39,7 @@ class Carry(NamedTuple):
     memories: dict[str, Memory]  # the recorders'
     walker: Walker = None
     episode: PyTree = None  # how many have ended; None unless a schedule goes by them
+    notes: PyTree = None  # of the recorders that keep one, by memory; None outside a plug
 
 
 class Settings(NamedTuple):
@@ -105,12 +106,22 @@ class Step:
         for schedule in filter(None, self.rule_schedules + self.behaviour_schedules):
             alpha = jnp.where(jnp.isnan(schedule(carry.episode if schedule.by_episode else number)), jnp.nan, alpha)
         params = values_now(self.rule_schedules, settings.rule_params, number, carry.episode)
-        learner, writes = self.learn(carry.learner, t, alpha, params, find_writes=bool(self.recording))
+        find_writes = any(self.recorders[name].reads_writes for name in self.recording)
+        learner, writes = self.learn(carry.learner, t, alpha, params, find_writes=find_writes)
 
         change = Change(number, with_blank_extras(t), carry.learner, learner, writes, settings.variant)
-        memories = {name: self.recorders[name].update(carry.memories[name], change) for name in self.recording}
+        memories, notes = self.record(carry, change)
         episode = None if carry.episode is None else carry.episode + change.transition.ended
-        return Carry(carry.position, visits, learner, carry.memories | memories, walker, episode), t
+        return Carry(carry.position, visits, learner, memories, walker, episode, notes), t
+
+    def record(self, carry: Carry, change: Change) -> tuple[dict[str, Memory], PyTree]:
+        memories, notes = dict(carry.memories), carry.notes and dict(carry.notes)
+        for name in self.recording:
+            if notes and name in notes:
+                memories[name], notes[name] = self.recorders[name].update_with_note(memories[name], notes[name], change)
+            else:
+                memories[name] = self.recorders[name].update(memories[name], change)
+        return memories, notes
 
     def agent(self, carry: Carry, settings: Settings, number: Array) -> Agent:
         def draw(here: Situation, bits: Array) -> Array:

@@ -24,6 +24,7 @@ from .plugs import Tables, carry_from, plugs_for, settings_rows, shared_arrays, 
 from .q_learning_plug import fits_q_learning_plug, q_learning_plugs
 
 MOST_SCRATCH_BYTES = 2**26  # for each lane
+SCALAR_COST = 1.25  # of an operation, against one on a vector, which makes its choices more cheaply
 
 
 class RowOptions(NamedTuple):
@@ -101,7 +102,6 @@ def compiled_plugs(task: Task) -> CpuPlugs:
     command, plugs, lanes = compiler_command(), plugs_for(task), lanes_for(task)
     if any(plug.scratch_bytes > MOST_SCRATCH_BYTES for plug in plugs.values()):
         raise Unsupported(f"a step needs more than {MOST_SCRATCH_BYTES >> 20} MB of scratch memory")
-    target_macros(command)  # once, before the builds ask together
     sources = {turn: source_of(plug, task) for turn, plug in plugs.items()}
     with ThreadPoolExecutor() as pool:
         addresses = {source: pool.submit(plug_address, source, command) for source in set(sources.values())}
@@ -114,12 +114,21 @@ def compiled_plugs(task: Task) -> CpuPlugs:
 
 
 def lanes_for(task: Task) -> Lanes:
-    """Columns go one at a time where a vector would be read lane by lane, or would wait for its slowest lane's loop."""
-    apart = task.walks_apart or any(plug.rounds_vary for plug in plugs_for(task).values())
-    return Lanes(task.columns, 1 if apart else 2 if task.columns < 3 else 4)
+    """Columns go one at a time where a vector would be read lane by lane, or would wait for its slowest lane's loop.
+
+    They also do where loops over whole tables, as with traces, fill the lanes better with entries.
+    """
+    plugs = plugs_for(task).values()
+    widest = 8 if "__AVX512F__" in target_macros(compiler_command()) else 4
+    together = Lanes(task.columns, 2 if task.columns < 3 else 4 if task.columns < 5 else widest)
+    operations, in_lanes = sum(plug.operations for plug in plugs), sum(plug.operations_in_lanes for plug in plugs)
+    one_by_one = task.columns * (SCALAR_COST * (operations - in_lanes) + in_lanes / widest)
+    apart = task.walks_apart or any(plug.rounds_vary for plug in plugs) or one_by_one < together.groups * operations
+    return Lanes(task.columns, 1) if apart else together
 
 
 def source_of(plug: Plug, task: Task) -> str:
-    lanes = lanes_for(task)
-    how = interleaving_for(plug.lines, walks_apart=task.walks_apart, runs_a_core=task.runs / usable_cores())
+    lanes, runs_a_core = lanes_for(task), task.runs / usable_cores()
+    operations = plug.operations * lanes.groups * task.runs * task.steps
+    how = interleaving_for(plug.lines, walks_apart=task.walks_apart, runs_a_core=runs_a_core, operations=operations)
     return f"#define JAXQ_GROUPS {lanes.groups}\n{plug_source(plug, lanes.width, how)}"

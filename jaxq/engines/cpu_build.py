@@ -34,7 +34,7 @@ FLAGS = [
     *PROCESSOR,
 ]
 # GCC would otherwise undo the interleaving of runs, and leave most loops over entries out of its vector lanes.
-FOR_GCC = ["-fno-tree-ter", "-fvect-cost-model=cheap"]
+FOR_GCC = ["-fno-tree-ter", "-fvect-cost-model=cheap", "-fschedule-insns", "-fsched-pressure"]
 LONGEST_BUILD = 120  # seconds
 
 

@@ -40,6 +40,12 @@ def wheel_plug(name: str) -> int:
     return function()
 
 
+@cache
+def most_lanes() -> int:
+    """How many stepsizes its plug for Q-learning takes at once on this processor, in float64."""
+    return int(ctypes.CDLL(importlib.util.find_spec(LIBRARY).origin).jaxq_most_lanes())  # type: ignore[union-attr]
+
+
 def call_in_place(
     target: str, arguments: Sequence[ArrayLike], state: Sequence[Array], **attributes: int
 ) -> Sequence[Array]:

@@ -16,7 +16,7 @@ from ..core.philox import BLOCK_STREAMS, Clock
 from ..core.step import Carry, Settings
 from ..core.tracing import shapes_of
 from .compiler.graph import Range
-from .compiler.plug import Plug, Shared, compile_step
+from .compiler.plug import Given, Plug, compile_step
 from .engine import Task, shared_fields
 
 Tables = list[NDArray[np.generic]]
@@ -26,10 +26,9 @@ class Signature(NamedTuple):
     """All that a plug's text depends on."""
 
     step: PyTreeDef  # which holds the code
-    shared: tuple[Shared, ...]  # its leaves
+    shared: tuple[Given, ...]  # its leaves
     carry: PyTreeDef
-    tables: tuple[jax.ShapeDtypeStruct, ...]  # its leaves
-    table_ranges: tuple[Range | None, ...]
+    tables: tuple[Given, ...]  # its leaves
     settings: PyTreeDef
     rows: int
     variants: int
@@ -44,21 +43,27 @@ def settings_rows(task: Task) -> NDArray[np.float64]:
     return np.array(jax.tree.leaves(task.settings), np.float64)
 
 
+def in_plug(task: Task, carry: Carry, first_axes: tuple[int, ...] = ()) -> Carry:
+    """Its leaves are the *tables*, which a plug updates: all of a carry but its position, and the recorders' notes."""
+    blanks = {name: one.blank_note for name, one in task.step.recorders.items() if one.blank_note is not None}
+    return carry._replace(position=None, notes={name: np.full(first_axes, blank) for name, blank in blanks.items()})
+
+
 def table_shapes(task: Task) -> tuple[jax.ShapeDtypeStruct, ...]:
-    """The *tables* are the arrays that a plug updates: all of a carry but its position."""
-    return tuple(shapes_of(jax.tree.leaves(task.first._replace(position=None))))
+    return tuple(shapes_of(jax.tree.leaves(in_plug(task, task.first))))
 
 
 def tables_of(task: Task, carry: Carry) -> Tables:
     """Along (run, column, …), or (run, 1, …) where the columns are alike. In a plug, each has a copy of those."""
-    return jax.tree.leaves(with_shared(task, carry._replace(position=None), lambda table: table[:, None]))
+    tables = in_plug(task, carry, (len(carry.position), 1))
+    return jax.tree.leaves(with_shared(task, tables, lambda table: table[:, None]))
 
 
 def carry_from(task: Task, tables: Sequence[NDArray[np.generic] | None], cursors: NDArray[np.generic]) -> Carry:
     """Undo `tables_of`."""
-    carry = jax.tree.unflatten(jax.tree.structure(task.first._replace(position=None)), tables)
+    carry = jax.tree.unflatten(jax.tree.structure(in_plug(task, task.first)), tables)
     position = task.step.sampler.rows.positions_at(cursors.view(np.uint32))
-    return with_shared(task, carry, lambda table: table[:, 0])._replace(position=position)
+    return with_shared(task, carry, lambda table: table[:, 0])._replace(position=position, notes=None)
 
 
 def with_shared(task: Task, carry: Carry, change: Callable[[PyTree], PyTree]) -> Carry:
@@ -69,14 +74,17 @@ def with_shared(task: Task, carry: Carry, change: Callable[[PyTree], PyTree]) ->
 def plugs_for(task: Task) -> dict[int, Plug]:
     """A plug for each of the task's turns. Raises Unsupported."""
     ranges = {id(array): Range(low, high) for array, low, high in task.step.sampler.bounds()}
-    tables, carry = jax.tree.flatten(task.first._replace(position=None))
-    shared = (Shared(np.shape(leaf), np.result_type(leaf), ranges.get(id(leaf))) for leaf in jax.tree.leaves(task.step))
+    tables, carry = jax.tree.flatten(first := in_plug(task, task.first))
+    alike = with_shared(task, jax.tree.map(lambda table: False, first), lambda table: True)
+
+    def given(array: NDArray[np.generic], is_alike: bool = True) -> Given:
+        return Given(np.shape(array), np.result_type(array), ranges.get(id(array)), is_alike)
+
     signature = Signature(
         step=jax.tree.structure(task.step),
-        shared=tuple(shared),
+        shared=tuple(map(given, jax.tree.leaves(task.step))),
         carry=carry,
-        tables=table_shapes(task),
-        table_ranges=tuple(ranges.get(id(table)) for table in tables),
+        tables=tuple(map(given, tables, jax.tree.leaves(alike))),
         settings=jax.tree.structure(task.settings),
         rows=task.step.sampler.rows.count or 1,
         variants=task.variants,
@@ -99,11 +107,4 @@ def translated(signature: Signature) -> Plug:
     settings: list[Range | None] = [None] * signature.settings.num_leaves
     settings[Settings._fields.index("variant")] = Range(0, signature.variants - 1)
     with jax.enable_x64(True):
-        return compile_step(
-            flat_step,
-            signature.tables,
-            signature.shared,
-            table_ranges=signature.table_ranges,
-            rows=signature.rows,
-            settings=settings,
-        )
+        return compile_step(flat_step, signature.tables, signature.shared, rows=signature.rows, settings=settings)

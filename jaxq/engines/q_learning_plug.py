@@ -12,8 +12,9 @@ from ..recorders.function_sums import SupErrorSum
 from ..recorders.iterates import IterateSums, Sums
 from .engine import Task
 from .lanes import CpuPlug, CpuPlugs, Lanes, Room
-from .library import wheel_plug
+from .library import most_lanes, wheel_plug
 
+ERROR_BLOCK = 8
 OUTCOME = np.dtype([("entry", np.uint32), ("next_row", np.uint32), ("reward", np.float64)])
 
 
@@ -21,6 +22,7 @@ class Options(NamedTuple):
     actions: int
     pairs: int
     lanes: int
+    single: bool
     by_visits: bool
     has_sums: bool
     averaging: bool
@@ -48,18 +50,21 @@ def q_learning_plugs(task: Task) -> CpuPlugs:
     )
     sums, errors = step.recorders.get(IterateSums.memory), step.recorders.get(SupErrorSum.memory)
     assert table is not None and isinstance(sums, IterateSums | None) and isinstance(errors, SupErrorSum | None)
-    lanes = Lanes(task.columns, 8 if task.dtype == "float32" else task.columns if task.columns < 3 else 4)
+    single = task.dtype == "float32"
+    lanes = Lanes(task.columns, 8 if single else min(2 ** (task.columns - 1).bit_length(), most_lanes()))
     entries = pairs + actions  # with one more row, of zeros, which terminated outcomes bootstrap from
-    target = np.append(errors.target, np.full(actions, np.nan)) if errors else np.zeros(1)
+    target = errors.target.ravel() if errors else np.zeros(1)
     rows: list[NDArray[np.generic]] = [table.state, table.action, table.reward, table.next_state, table.terminated]
     if step.sampler.rows.walks:
-        rows = [outcome_rows(table, actions, pairs, words=min(lanes.width, 4))]
+        rows = [outcome_rows(table, actions, pairs, words=lanes.width // 2 if single else lanes.width)]
 
     def plug(turn: int) -> CpuPlug:
         averaging, origin = IterateSums.memory in step.at(turn).recording, sums.origin(turn) if sums else 0
-        options = Options(actions, pairs, lanes.width, step.by_visits, bool(sums), averaging, bool(errors), origin)
+        options = Options(
+            actions, pairs, lanes.width, single, step.by_visits, bool(sums), averaging, bool(errors), origin
+        )
         shared = [np.array(options, np.uint64), np.asarray(table.gamma), target, *rows]
-        operations = 2 * (4 + actions + bool(errors) * entries)
+        operations = 2 * (4 + actions + bool(errors) * ERROR_BLOCK)
         return CpuPlug(wheel_plug("q_learning"), shared, operations, draws_lone_runs=True)
 
     rooms: list[Room | None] = [Room(pairs, np.float64)] if step.by_visits else []
@@ -68,7 +73,7 @@ def q_learning_plugs(task: Task) -> CpuPlugs:
         kept: Sums = task.first.memories[IterateSums.memory]
         rooms += [Room(entries, np.float64), *[None] * len(jax.tree.leaves((kept.base, kept.aside)))]
     if errors:
-        rooms.append(Room(2, np.float64))
+        rooms += [Room(1, np.float64), Room(1 + pairs + -pairs % ERROR_BLOCK, np.float64)]  # the sum, and its note
     return CpuPlugs({turn: plug(turn) for turn in task.turns}, lanes, rooms)
 
 

@@ -31,6 +31,7 @@ class EpisodeSums(Recorder):
     elementwise = True
     extras = ("ended",)
     is_history = True
+    reads_writes = False
 
     def init(self, learner: RuleState) -> Episodes:
         zeros = np.zeros(self.count + 1, self.estimate(learner).dtype)

@@ -11,9 +11,12 @@ from jax.typing import ArrayLike
 from jaxtyping import PyTree
 from numpy.typing import NDArray
 
-from ..core.indexing import take
+from ..core.indexing import rarely, take
 from ..core.packing import RuleState, estimate_of
 from ..core.recorder import Change, Recorder
+
+UNKNOWN = -1.0
+FEW_ENTRIES = 16  # so many are searched sooner than a processor recovers from a branch that it did not expect
 
 
 class FunctionSum(Recorder):
@@ -51,6 +54,27 @@ class SupErrorSum(FunctionSum):
 
     target: NDArray[np.float64]  # for each variant of the rule's parameters
 
+    blank_note = np.float64(UNKNOWN)
+
+    def errors(self, learner: RuleState, variant: ArrayLike, place: tuple[Array, ...] = ()) -> Array:
+        estimate, target = (
+            self.estimate(learner),
+            self.target[0] if len(self.target) == 1 else take(self.target, variant),
+        )
+        if place:
+            estimate, target = take(estimate, place), take(target, place)
+        return jnp.where(jnp.isnan(target), 0, jnp.abs(estimate - target))
+
     def term(self, learner: RuleState, variant: ArrayLike) -> Array:
-        target = self.target[0] if len(self.target) == 1 else take(self.target, variant)
-        return jnp.where(jnp.isnan(target), 0, jnp.abs(self.estimate(learner) - target)).max()
+        return self.errors(learner, variant).max()
+
+    def update_with_note(self, memory: Array, note: Array, change: Change) -> tuple[Array, Array]:
+        """The note is the largest error. A step moves few entries, so the table is searched only when that one falls."""
+        if self.target[0].size <= FEW_ENTRIES or not all(write.place for write in change.writes):
+            return self.update(memory, change), note
+        largest = term = rarely(note == UNKNOWN, self.term(change.before, change.variant), note)
+        fell = jnp.asarray(False)
+        for place, _ in change.writes:
+            before, after = (self.errors(learner, change.variant, place) for learner in (change.before, change.after))
+            largest, fell = jnp.maximum(largest, after.max()), fell | ((before == term) & (after < before)).any()
+        return memory + term, jnp.where(fell, UNKNOWN, largest)

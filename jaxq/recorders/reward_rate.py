@@ -25,6 +25,7 @@ class RewardRate(Recorder):
     dims = ()
     memory = "reward_sum"
     elementwise = True
+    reads_writes = False
 
     @classmethod
     def of(cls, request: Request) -> "RewardRate":

@@ -21,6 +21,7 @@ class VisitCounts(Recorder):
     name = "visits"
     memory = "visit_counts"
     elementwise = True
+    reads_writes = False
 
     @classmethod
     def of(cls, request: Request) -> "VisitCounts":

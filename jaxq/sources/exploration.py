@@ -19,6 +19,7 @@ from ..common.messages import counted
 from ..core.alias import draw_slot, first_cursor, one_table, slot_rows
 from ..core.behaviour import Agent, Situation, draw_action, values_of
 from ..core.indexing import rarely, take
+from ..core.outcome_tables import OutcomeTables
 from ..core.packing import estimate_of
 from ..core.part import Arguments, Stored
 from ..core.philox import Clock, Stream, block_bits
@@ -47,11 +48,7 @@ FIRST_WALKER = Walker(*(np.zeros((), np.int64) for _ in Walker._fields))  # type
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ExplorationSampler(ModelSampler):
-    """`outcomes` has two rows for each slot: its alias's outcome, and its own."""
-
-    thresholds: NDArray[np.uint32]  # those of an alias table for each pair
-    first_slots: NDArray[np.integer]  # (state, action): where each table begins in `thresholds`
-    shifts: NDArray[np.uint32]  # (state, action): the bits of a draw that do not choose among its slots
+    tables: OutcomeTables  # one for each pair, whose rows are those of `outcomes`
     starts: NDArray[np.uint32]  # the alias table of the start distribution, with states in place of cursors
     only_start: int | None = field(metadata={"static": True})  # the first state of every episode, if there is one
     all_available: bool = field(metadata={"static": True})  # then a step need not apply the mask
@@ -75,7 +72,8 @@ class ExplorationSampler(ModelSampler):
         action = self.usable(state, chosen)
         valid = action == chosen
 
-        t = self.outcomes.seen(self.draw_row(state, action, outcome_bits), clock, ("ended",))
+        drawn = self.tables.draw_row(state * self.sizes["action"] + action, outcome_bits)
+        t = self.outcomes.seen(drawn, clock, ("ended",))
         age = 1 if self.time_limit is None else walker.age + 1
         terminated = t.ended
         ended = terminated if self.time_limit is None else terminated | (age >= self.time_limit)
@@ -89,15 +87,11 @@ class ExplorationSampler(ModelSampler):
         t = replace(t, reward=jnp.where(valid, t.reward, jnp.nan))
         return t, Walker(t.next_state.astype(int), following, jnp.where(ended, 0, age).astype(int))
 
-    def draw_row(self, state: Array, action: Array, bits: Array) -> Int[Array, ""]:
-        slot = (take(self.first_slots, (state, action)) + (bits >> take(self.shifts, (state, action)))).astype(int)
-        return 2 * slot + (bits < take(self.thresholds, slot))
-
     def draw_start(self, bits: Array) -> Int[Array, ""]:
         if self.only_start is not None:
             return jnp.asarray(self.only_start, int)
         state = draw_slot(self.starts, first_cursor(self.starts), bits)[1]
-        return jnp.minimum(state, len(self.shifts) - 1).astype(int)  # a bound that only the compiler needs
+        return jnp.minimum(state, self.sizes["state"] - 1).astype(int)  # a bound that only the compiler needs
 
     def choose(self, state: Array, agent: Agent, bits: Array) -> Int[Array, ""]:
         if agent.draw is not None:
@@ -134,8 +128,7 @@ class ExplorationSampler(ModelSampler):
     def bounds(self) -> list[Bounds]:
         return [
             *super().bounds(),
-            Bounds(self.first_slots, 0, int(self.first_slots.max())),
-            Bounds(self.shifts, int(self.shifts.min()), int(self.shifts.max())),
+            *self.tables.bounds(),
             Bounds(FIRST_WALKER.state, 0, self.sizes["state"] - 1),
             Bounds(FIRST_WALKER.action, 0, self.sizes["action"] - 1),
         ]
@@ -154,21 +147,14 @@ class Exploration(Model):
 
     @cached_property
     def sampler(self) -> ExplorationSampler:
-        mdp, pairs, starts = self.mdp, self.by_pair, one_table(self.mdp.restart)
-        cursors = np.zeros(mdp.shape, np.uint32)
-        cursors[mdp.available] = pairs.cursor
-        first_slots, shifts = cursors >> 5, np.where(mdp.available, cursors & 31, 31)
-        # With room for the widest table after the last, the compiler can tell that every draw stays inside.
-        spare = 0, int(first_slots.max()) + 2 ** (32 - int(shifts.min())) - len(pairs.item)
-        items = np.pad(np.stack([pairs.item[pairs.alias], pairs.item], axis=1), (spare, (0, 0)), mode="edge")
+        mdp, starts = self.mdp, one_table(self.mdp.restart)
+        tables, items = OutcomeTables.of(self.by_pair, mdp.available.ravel())
         return ExplorationSampler(
             rows=RowsInOrder(),
-            outcomes=Outcomes.of(mdp, items.ravel()),
+            outcomes=Outcomes.of(mdp, items),
             behaviour=None if self.explores else self.policy,
             live=~mdp.terminal,
-            thresholds=np.pad(pairs.threshold, spare),
-            first_slots=first_slots,
-            shifts=shifts,
+            tables=tables,
             starts=slot_rows(starts, starts.item.astype(np.uint32)),
             only_start=int(starts.item[0]) if np.count_nonzero(mdp.restart) == 1 else None,
             all_available=bool(mdp.available.all()),

@@ -13,10 +13,10 @@ from jaxtyping import Key
 from numpy.typing import ArrayLike, NDArray
 
 from ..common.messages import Message, Option
-from ..core.alias import draw_slot, slot_rows
 from ..core.behaviour import Agent, draw_action
 from ..core.form import table_dims
 from ..core.indexing import take
+from ..core.outcome_tables import OutcomeTables
 from ..core.philox import Clock, Stream, step_key
 from ..core.rows import RowsInOrder
 from ..core.rule import Rule
@@ -31,8 +31,7 @@ from .model import Model, ModelSampler
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SweepSampler(ModelSampler):
-    slots: NDArray[np.uint32]  # an alias table for each entry, with a row of `outcomes` for each slot
-    cursors: NDArray[np.uint32]  # where each entry's table lies in `slots`
+    tables: OutcomeTables  # one for each entry, whose rows are those of `outcomes`
     entries: NDArray[np.int32]  # their places in the flattened table, which leave out unavailable actions
     size: int = field(metadata={"static": True})  # of the whole table
 
@@ -50,7 +49,7 @@ class SweepSampler(ModelSampler):
         bits = jax.random.bits(key, (self.size,), jnp.uint32)
         if self.batch < self.size:
             bits = take(bits, self.entries)
-        rows = jax.vmap(draw_slot, (None, 0, 0))(self.slots, self.cursors, bits)[0]
+        rows = self.tables.draw_row(jnp.arange(self.batch), bits)
         noisy = self.outcomes.reward_sd is not None
         normals = jax.random.normal(jax.random.fold_in(key, 1), rows.shape) if noisy else None
         t = self.in_order(jax.vmap(self.outcomes.transition)(rows, jax.random.split(rule_key, len(rows)), normals))
@@ -93,7 +92,7 @@ class SweepSampler(ModelSampler):
         )
 
     def bounds(self) -> list[Bounds]:
-        return [*super().bounds(), Bounds(self.entries, 0, self.size - 1)]
+        return [*super().bounds(), *self.tables.bounds(), Bounds(self.entries, 0, self.size - 1)]
 
 
 class Sweep(Model):
@@ -109,14 +108,14 @@ class Sweep(Model):
     @cached_property
     def sampler(self) -> SweepSampler:
         mdp = self.mdp
-        tables, swept = (self.by_pair, mdp.available) if self.sweeps_pairs else (self.by_state, np.ones(mdp.n_states))
+        alias, swept = (self.by_pair, mdp.available) if self.sweeps_pairs else (self.by_state, np.ones(mdp.n_states))
+        tables, items = OutcomeTables.of(alias, np.ones(len(alias.cursor), bool))
         return SweepSampler(
             rows=RowsInOrder(),
-            outcomes=Outcomes.of(mdp, tables.item),
+            outcomes=Outcomes.of(mdp, items),
             behaviour=self.policy,
             live=~mdp.terminal,
-            slots=slot_rows(tables, np.zeros_like(tables.alias)),
-            cursors=tables.cursor,
+            tables=tables,
             entries=np.flatnonzero(swept).astype(np.int32),
             size=swept.size,
         )

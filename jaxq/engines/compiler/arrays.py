@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .graph import BOOL, I64, Node, Range, Store
+from .graph import BOOL, I64, Node, Range, Store, ancestors
 from .rows import short_row
 from .scalars import Scalars
 
 UNROLL = 16  # longer runs of entries become loops
+FILLS_A_VECTOR = 8
 SHORT_ROW = 6
 MOST_WAITING = 2  # writes to a table, each of which every read is compared with
 LARGEST_KEPT = 512  # entries
@@ -29,6 +30,7 @@ class Patch(NamedTuple):
     counters: Index = ()
     combine: str | None = None
     rare: bool = False
+    window: bool = False
 
     @property
     def can_wait(self) -> bool:
@@ -67,8 +69,8 @@ class Array:
         def formula(index: Index) -> Node:
             value = self[index]
             for patch in patches:
-                same = (graph.compare("eq", i, j) for i, j in zip(index, patch.place, strict=True))
-                value = graph.select(graph.both(patch.valid, *same), patch.value, value)
+                same = is_same_place(graph, index, patch.place, self.shape)
+                value = graph.select(graph.both(patch.valid, same), patch.value, value)
             return value
 
         if all(patch.can_wait for patch in patches) and self.can_hold(len(patches)):
@@ -96,26 +98,28 @@ class Array:
             return self.graph.updated(start.writable, self.stores(waiting))
         if self.size > UNROLL and self.memory and self.memory.varying:
             return self.memory
-        stores = [self.filling()] if self.size > UNROLL else list(map(self.filling, self.indices()))
+        stores = fillings([self]) if self.size > UNROLL else list(map(self.filling, self.indices()))
         return self.graph.scratch(self.size, self.dtype, stores, varying=True)
 
     def stores(self, patches: Sequence[Patch]) -> list[Store]:
         return [
-            Store(counters, flat_offset(self.graph, place, self.shape), value, valid, combine, rare)
-            for place, value, valid, counters, combine, rare in patches
+            Store(counters, flat_offset(self.graph, place, self.shape), value, valid, *manner)
+            for place, value, valid, counters, *manner in patches
         ]
 
-    def filling(self, counters: Index | None = None) -> Store:
-        """The loop that stores every entry."""
-        graph = self.graph
-        index = counters or new_counters(graph, self.shape)
-        return Store(moving(index), flat_offset(graph, index, self.shape), self[index], graph.constant(True, BOOL))
+    def filling(self, index: Index) -> Store:
+        """The store of this entry, in the loops that its index depends on."""
+        offset = flat_offset(self.graph, index, self.shape)
+        counters = tuple(sorted(offset.loops, key=lambda counter: counter.number))
+        return Store(counters, offset, self[index], self.graph.constant(True, BOOL))
 
     def in_memory(self) -> "Array":
         """The array, computed once into scratch memory."""
-        store = self.filling()
-        memory = self.graph.scratch(self.size, self.dtype, [store], range=store.value.range)
-        return from_memory(self.graph, memory, self.shape)
+        (store,) = fillings([self])
+        known = self.graph.known
+        if store not in known:
+            known[store] = self.graph.scratch(self.size, self.dtype, [store], range=store.value.range)
+        return from_memory(self.graph, known[store], self.shape)
 
     def kept_for_loops(self) -> "Array":
         """For a costly formula, such as a layer of a network. Loops over all of it share one stored copy."""
@@ -128,6 +132,45 @@ class Array:
             return (stored if math.prod(loop.detail for loop in counters) >= self.size else self)[index]
 
         return Array(self.graph, self.shape, self.dtype, formula)
+
+    def rounded_in_lanes(self) -> "Array":
+        """For a few whole numbers that come from floats, as the active tiles of a coding do.
+
+        One short loop finds them all in vector lanes. Written out, each would take a conversion and its checks.
+        """
+        if (
+            self.dtype.kind not in "iu"
+            or self.scalar
+            or not FILLS_A_VECTOR <= max(self.shape, default=0) == self.size <= UNROLL
+        ):
+            return self
+        in_loop = ancestors([fillings([self])[0].value], lambda node: node.in_entry_loop)
+        if not any(node.op in ("convert", "saturated") and node.args[0].dtype.kind == "f" for node in in_loop):
+            return self
+        stored = self.in_memory()
+        return Array(self.graph, self.shape, self.dtype, lambda index: (self if moving(index) else stored)[index])
+
+
+def fillings(arrays: Sequence[Array]) -> list[Store]:
+    """The stores of a loop over every entry of arrays of one shape.
+
+    One long loop fills vector lanes best, but is of no use if each round must work out its row and its column.
+    """
+    graph, shape = arrays[0].graph, arrays[0].shape
+    (flat,) = graph.entry_counters((arrays[0].size,))
+    index = unflattened(graph, flat, shape)
+    stores = [array.filling(index) for array in arrays]
+    in_loop = ancestors([part for store in stores for part in store.parts], lambda node: flat in node.loops)
+    if any(node.op in ("div", "rem") and node in index for node in in_loop):
+        return [array.filling(graph.entry_counters(shape)) for array in arrays]
+    return stores
+
+
+def is_same_place(graph: Scalars, index: Index, place: Index, shape: Sequence[int]) -> Node:
+    by_axis = [graph.compare("eq", i, j) for i, j in zip(index, place, strict=True)]
+    if any(same.is_constant for same in by_axis):
+        return graph.both(*by_axis)
+    return graph.compare("eq", flat_offset(graph, index, shape), flat_offset(graph, place, shape))
 
 
 def patches_of(arrays: Sequence[Array]) -> list[Patch]:
@@ -144,8 +187,12 @@ def filled(graph: Scalars, shape: Sequence[int], value: Node) -> Array:
     return array
 
 
-def from_memory(graph: Scalars, memory: Node, shape: Sequence[int]) -> Array:
+def from_memory(graph: Scalars, memory: Node, shape: Sequence[int], is_alike: bool = False) -> Array:
+    """If it `is_alike` in all lanes, as the state of a Process is, what follows from it is worked out for one."""
+
     def formula(index: Index) -> Node:
+        if is_alike and not any(i.varying for i in index):
+            return graph.first_lane(graph.load(memory, flat_offset(graph, index, shape)))
         last = index[-1] if index else None
         if last is None or not last.varying or any(i.varying for i in index[:-1]) or shape[-1] > SHORT_ROW:
             return graph.load(memory, flat_offset(graph, index, shape))
@@ -184,13 +231,23 @@ def new_counters(graph: Scalars, shape: Sequence[int]) -> Index:
 def flat_offset(graph: Scalars, index: Sequence[Node], shape: Sequence[int]) -> Node:
     offset = graph.constant(0)
     for i, length in zip(index, shape, strict=True):
-        offset = graph.add(graph.mul(offset, length), graph.convert(i, I64))
+        whole = dividend(offset, i, length)
+        offset = graph.convert(whole, I64) if whole else graph.add(graph.mul(offset, length), graph.convert(i, I64))
     return offset
 
 
+def dividend(quotient: Node, remainder: Node, divisor: int) -> Node | None:
+    """The number that gave these two, if one did."""
+    a, b = (x.args[0] if x.op == "convert" and x.range == x.args[0].range else x for x in (quotient, remainder))
+    are_parts = (a.op, b.op) == ("div", "rem") and a.args == b.args and a.args[1].range == (divisor, divisor)
+    return a.args[0] if are_parts else None
+
+
 def unflattened(graph: Scalars, offset: Node, shape: Sequence[int]) -> Index:
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    return tuple(graph.divide(graph.divide(offset, s), n, "rem") for s, n in zip(strides, shape, strict=True))
+    index: Index = ()
+    for length in reversed(shape):
+        offset, index = graph.divide(offset, length), (graph.divide(offset, length, "rem"), *index)
+    return index
 
 
 def fold(graph: Scalars, combine: str, start: Node, *, shape: Sequence[int], term: Callable[[Index], Node]) -> Node:

@@ -6,7 +6,6 @@ from functools import partial
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import ndtri
 
 from ...core.tracing import named_for_the_compiler
 
@@ -49,13 +48,6 @@ def nextafter(x: Array, toward: Array) -> Array:
     return jnp.where(jnp.isnan(x) | jnp.isnan(toward), jnp.nan, jnp.where(x == toward, toward, moved))
 
 
-def erf_inv(x: Array) -> Array:
-    """From the normal law's lower tail, where its quantile is accurate, or near 0 from the series."""
-    from_tail = -jnp.sign(x) * ndtri((1 - jnp.abs(x)) / 2) / np.sqrt(2)
-    series = np.sqrt(np.pi) / 2 * x * (1 + x**2 * (np.pi / 12 + x**2 * (7 * np.pi**2 / 480)))
-    return jnp.where(jnp.abs(x) < 4e-3, series, from_tail)
-
-
 def sinpi(x: Array) -> Array:
     turn = jnp.fmod(jnp.abs(x), 2)
     part = jnp.where(turn > 1, turn - 1, turn)
@@ -74,7 +66,7 @@ def in_float64(function: Callable[..., Array], *operands: Array) -> Array:
 
 
 REAL_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    **{f.__name__: f for f in (erf_inv, sinpi, cospi)},
+    **{f.__name__: f for f in (sinpi, cospi)},
     "tanpi": lambda x: sinpi(x) / cospi(x),
     "asinpi": lambda x: lax.asin(x) / np.pi,
     "acospi": lambda x: lax.acos(x) / np.pi,

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from .exponentials import EXPONENTIALS
 from .graph import Node, Unsupported
+from .intervals import interval_of
 from .scalars import Scalars
 
 Operation = Callable[..., Node]
@@ -16,8 +16,10 @@ Operation = Callable[..., Node]
 FUNCTIONS = (
     *("exp2", "expm1", "log2", "sqrt", "cbrt", "sinh", "cosh", "atanh", "asinh", "acosh"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "erf", "erfc", "floor", "ceil"),
+    *("exp", "log", "log1p", "tanh", "erf_inv"),
 )
-COSTLY = {*FUNCTIONS, *EXPONENTIALS, "logistic"} - {"sqrt", "floor", "ceil"}  # each takes tens of operations
+MODERATE = 1e6  # as in native/plug_elementary.h
+COSTLY = {*FUNCTIONS, "logistic"} - {"sqrt", "floor", "ceil"}  # each takes tens of operations
 ROUNDINGS = {lax.RoundingMethod.TO_NEAREST_EVEN: "rint", lax.RoundingMethod.AWAY_FROM_ZERO: "round"}
 
 
@@ -43,7 +45,12 @@ def power(graph: Scalars, base: Node, exponent: Node) -> Node:
 
 
 def logistic(graph: Scalars, x: Node) -> Node:
-    return graph.divide(graph.like(1, x), graph.add(EXPONENTIALS["exp"](graph, graph.negate(x)), 1))
+    return graph.divide(graph.like(1, x), graph.add(graph.function("exp", graph.negate(x)), 1))
+
+
+def wave(name: str, graph: Scalars, x: Node) -> Node:
+    """sin or cos. A huge angle takes a branch, which is left out where there can be none."""
+    return graph.function(f"moderate_{name}" if max(map(abs, interval_of(x))) <= MODERATE else name, x)
 
 
 def rounded(graph: Scalars, x: Node, rounding_method: Any) -> Node:
@@ -85,7 +92,7 @@ ELEMENTWISE: dict[str, Operation] = {
     **{f"{name}_to": partial(in_total_order, name) for name in ("eq", "lt", "le")},
     **{name: method("bitwise", name) for name in ("and", "or", "xor")},
     **{name: method("function", name) for name in FUNCTIONS},
-    **EXPONENTIALS,
+    **{name: partial(wave, name) for name in ("sin", "cos")},
     "add_any": method("add"),
     "mul": multiply,
     **dict.fromkeys(("fma", "fmuladd"), method("function", "multiply_add")),

@@ -7,6 +7,8 @@ Nothing in the graph ever changes: writing to an array gives a new *version* of 
 can share their memory.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,6 +20,10 @@ DTYPES = BOOL, F32, F64, I32, I64, U32, U64
 MAX_NODES = 200_000
 # Given to the plug, filled in this step, written to, as a round of a loop finds it, and as the loop leaves it.
 ARRAYS = "memory", "scratch", "updated", "carried", "result"
+
+# The functions that are written out in plain operations, about so many, and can therefore run in vector lanes.
+ELEMENTARY = {"exp", "log", "log1p", "tanh", "erf_inv", "sin", "cos", "moderate_sin", "moderate_cos"}
+ELEMENTARY_COST = 25
 
 
 class Unsupported(Exception):
@@ -56,6 +62,19 @@ class Node:
         return self.op == "constant"
 
     @property
+    def is_elementary(self) -> bool:
+        return self.op == "call" and self.detail in ELEMENTARY
+
+    @property
+    def cost(self) -> int:
+        """In operations, roughly, for each round of its loops."""
+        return 0 if self.is_constant else ELEMENTARY_COST if self.is_elementary else 1
+
+    @property
+    def operations(self) -> int:
+        return self.cost * math.prod(loop.detail for loop in self.loops)
+
+    @property
     def rounds(self) -> frozenset["Node"]:
         """Those of its loops that the user wrote, where each round follows from the one before."""
         return frozenset(loop for loop in self.loops if loop.op == "round")
@@ -74,6 +93,7 @@ class Store(NamedTuple):
     valid: Node
     combine: str | None = None  # "add", for one; None overwrites
     rare: bool = False  # `valid` is the same for all entries and seldom true, so the loop goes in a branch
+    window: bool = False  # each round has an entry of its own
     lag: int = 0  # the value is combined with the entry that lies this far before `offset`
 
     @property
@@ -123,6 +143,14 @@ class Graph:
         node.loops = frozenset({node})
         return node
 
+    def entry_counters(self, shape: tuple[int, ...]) -> tuple[Node, ...]:
+        """Those of a loop that stores an array. No such loop lies in another, so all of one shape share their nodes."""
+        keys = [("entries", shape, axis) for axis in range(len(shape))]
+        for key, length in zip(keys, shape, strict=True):
+            if key not in self.known:
+                self.known[key] = self.counter(length) if length > 1 else self.constant(0)
+        return tuple(self.known[key] for key in keys)
+
     def round(self, length: int, within: frozenset[Node]) -> Node:
         """The counter of a user's loop, which lies within these others."""
         node = self.new("round", (), I64, length, range=Range(0, length - 1))
@@ -141,12 +169,33 @@ class Graph:
     def updated(self, array: Node, stores: list[Store], within: frozenset[Node] = frozenset()) -> Node:
         """The version of the array that these stores leave."""
         size = array.detail[0]
+        if can_share_a_loop(array, stores):
+            array, stores = array.args[0], [*array.detail[1], *stores]
         args = array, *checked_parts(stores, size)
         return self.new("updated", args, array.dtype, (size, tuple(stores)), loops=rounds_of(args) | within)
 
     def load(self, array: Node, offset: Node) -> Node:
         require_inside(offset, array.detail[0])
         return self.node("load", (array, offset), array.dtype, range=array.range)
+
+    def first_lane(self, value: Node) -> Node:
+        node = self.node("first_lane", (value,), value.dtype, range=value.range)
+        node.varying = False
+        return node
+
+
+def add_in_one_loop(stores: Sequence[Store]) -> bool:
+    """Whether several stores all scatter by adding, in loops with the same counters."""
+    kinds = {(store.counters, store.combine, store.window) for store in stores}
+    return len(stores) > 1 and bool(stores[0].counters) and kinds == {(stores[0].counters, "add", False)}
+
+
+def can_share_a_loop(version: Node, stores: list[Store]) -> bool:
+    """Whether these can be made along with the stores that made this version."""
+    if version.op != "updated" or not (version.detail[1] and stores and add_in_one_loop([*version.detail[1], *stores])):
+        return False
+    parts = tuple(part for store in stores for part in store.parts)
+    return rounds_of(parts) == version.rounds and version not in ancestors(parts)
 
 
 def require_inside(offset: Node, size: int) -> None:

@@ -10,6 +10,7 @@ from typing import Self
 
 from .graph import Node, ancestors
 
+MOST_CALLS = 8
 CHANGING = "updated", "loop", "round", "carried"  # these cannot be computed out of their turn
 
 
@@ -48,6 +49,15 @@ class Scope:
 
         alike = (node for node in self.missing(self.roots) if node.op == "rarely" and node.args[0] is first.args[0])
         return [first, *(node for node in alike if node.number > first.number and is_ready(node))]
+
+    def calls_like(self, first: Node, among: list[Node]) -> list[Node]:
+        """This call of a function of one number, and the others of its kind that could be made now."""
+
+        def is_alike(node: Node) -> bool:
+            same = (node.op, node.varying, node.loops) == (first.op, first.varying, first.loops)
+            return same and node.detail == first.detail and node not in self.names and node.args[0] in self.names
+
+        return [first, *(node for node in among if node is not first and is_alike(node))][:MOST_CALLS]
 
     def reads_to_make_early(self, new: Node) -> list[Node] | None:
         """Those that free the memory of the version before `new`, or None if it must be copied."""

@@ -7,8 +7,19 @@ from typing import Any
 
 from jax import lax
 
-from .arrays import UNROLL, Array, Index, Patch, moving, new_counters
-from .graph import BOOL, I64, U64, Node, Unsupported
+from .arrays import (
+    FILLS_A_VECTOR,
+    UNROLL,
+    Array,
+    Index,
+    Patch,
+    elementwise,
+    flat_offset,
+    from_memory,
+    moving,
+    unflattened,
+)
+from .graph import BOOL, I64, U64, Node, Range, Unsupported
 from .scalars import Scalars
 from .shapes import interleaved, rearranged
 
@@ -33,6 +44,8 @@ def clamped_starts(
 
 def clamped(graph: Scalars, index: Node, last: int) -> tuple[Node, Node]:
     """The nearest index from 0 to `last`, and whether that is the one that was given."""
+    if not Range(0, last).holds(index.range) and (found := among_others(graph, index)):
+        return clamped_in_lanes(*found, last)
     nearest = graph.clamp(index, 0, last)
     fits = graph.both(graph.compare("ge", index, 0), graph.compare("le", index, min(last, index.range.high)))
     given = graph.convert(as_given(index, last), I64)
@@ -43,9 +56,30 @@ def clamped(graph: Scalars, index: Node, last: int) -> tuple[Node, Node]:
     return graph.rarely(strays, nearest, given, nearest.range), graph.rarely(strays, fits, graph.like(True, fits))
 
 
+def among_others(graph: Scalars, index: Node) -> tuple[Array, Node] | None:
+    """If this index is one of a few that were found in vector lanes: all of them, and its place among them."""
+    if index.op == "convert" and index.args[0].range and (found := among_others(graph, index.args[0])):
+        return elementwise(lambda one: graph.convert(one, index.dtype), index.dtype, found[0]), found[1]
+    if index.op != "load" or index.args[0].op != "scratch" or not index.args[1].is_constant:
+        return None
+    memory, place = index.args
+    size = memory.detail[0]
+    return (from_memory(graph, memory, [size]), place) if FILLS_A_VECTOR <= size <= UNROLL else None
+
+
+def clamped_in_lanes(indices: Array, place: Node, last: int) -> tuple[Node, Node]:
+    graph = indices.graph
+
+    def stored(part: int) -> Node:
+        parts = elementwise(lambda index: graph.convert(clamped(graph, index, last)[part], I64), I64, indices)
+        return parts.in_memory()[[place]]
+
+    return stored(0), graph.node("usually", (graph.compare("ne", stored(1), 0),), BOOL)
+
+
 def as_given(index: Node, last: int) -> Node:
     """The index before it was wrapped, clipped or converted, in so far as that leaves 0 to `last` as they are."""
-    if index.op == "convert" and last < 2**31:
+    if index.op == "convert" and index.args[0].range and last < 2**31:
         return as_given(index.args[0], last)
     if index.op == "select":
         condition, _, unchanged = index.args
@@ -156,7 +190,12 @@ def written(
     if not operand.size or not updates.size:
         return operand
     if updates.size > UNROLL:
-        return operand.with_patches([patch(new_counters(graph, updates.shape))])
+        index = graph.entry_counters(updates.shape)
+        looped = patch(index)._replace(window=places == 1)
+        in_order = flat_offset(graph, looped.place, operand.shape) is flat_offset(graph, index, updates.shape)
+        if in_order and updates.size == operand.size and looped.valid is graph.constant(True, BOOL):
+            return written_whole(operand, updates, combine)
+        return operand.with_patches([looped])
     patches = list(map(patch, updates.indices()))
     # A write that waits is compared with those before it. For several, that costs more than making them in memory.
     if not operand.can_hold(len(patches)) or (combine and places**2 > max(operand.size, UNROLL)):
@@ -165,6 +204,17 @@ def written(
         value = update if combine is None else graph.arithmetic(combine, operand[place], update)
         operand = operand.with_patches([Patch(place, value, valid)])
     return operand
+
+
+def written_whole(operand: Array, updates: Array, combine: str | None) -> Array:
+    """Where each entry gets one update, in order, as in a synchronous sweep."""
+    graph = operand.graph
+
+    def formula(index: Index) -> Node:
+        update = updates[unflattened(graph, flat_offset(graph, index, operand.shape), updates.shape)]
+        return update if combine is None else graph.arithmetic(combine, operand[index], update)
+
+    return Array(graph, operand.shape, operand.dtype, formula)
 
 
 INDEXING: dict[str, Callable[..., Any]] = {

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from .spelling import RUN, line_count
+from .spelling import ALL_AT_ONCE, RUN, line_count
 
 LONGEST_SHARED = 400  # lines; a longer step takes long to build for several runs, and gains less
-RUNS_TOGETHER = 4
+LONG_STUDY = 5e9  # operations, which take about as long as a build does
+RUNS_TOGETHER, LONG_TURN = 4, 80
 LEARN = """
 JAXQ_INLINE void learn(const Inputs (&in)[{runs}], const Now* now, const i64* row,
                        f64s alpha, const Ahead* ahead, int k) {{
+  constexpr int kRuns = {runs};
 {body}
 }}
 """
@@ -22,15 +24,22 @@ class Interleaving(NamedTuple):
     lines: int | None = None  # that a run takes in its turn; None is the whole step
 
 
-def interleaving_for(lines: Sequence[str], *, walks_apart: bool, runs_a_core: float) -> Interleaving:
+def interleaving_for(lines: Sequence[str], *, walks_apart: bool, runs_a_core: float, operations: float) -> Interleaving:
+    """`operations` are those of the whole study. Each further run that takes turns makes the build take longer."""
+    text, is_long_study = "".join(lines), operations > LONG_STUDY
     if line_count(lines) > LONGEST_SHARED:
-        return Interleaving(1)
-    # A step that chooses its own action is one long chain of reads. Eight runs fill its waits, and longer turns keep
-    # them from running out of registers. With fewer runs a core, the time loop hands out only four at a time.
-    if walks_apart and runs_a_core >= 32 and len(lines) <= LONGEST_SHARED // 2:
-        return Interleaving(2 * RUNS_TOGETHER, 12)
-    # Without a chain, such as a polynomial, mixing the runs only costs registers.
-    chained = walks_apart or any("multiply_add" in line for line in lines)
+        is_worth_it = is_long_study and line_count(lines) <= 4 * LONGEST_SHARED
+        return Interleaving(RUNS_TOGETHER, LONG_TURN) if is_worth_it else Interleaving(1)
+    # A step that chooses its own action is one long chain of reads, and a polynomial one of multiplications. Eight runs
+    # fill their waits, and longer turns keep them from running out of registers. A loop over entries needs the cache.
+    # With fewer runs a core, the time loop hands out only four at a time.
+    if runs_a_core >= 32 and len(lines) <= LONGEST_SHARED // 2 and " for (" not in text:
+        if ALL_AT_ONCE in text and is_long_study:
+            return Interleaving(2 * RUNS_TOGETHER, LONG_TURN)
+        if walks_apart:
+            return Interleaving(2 * RUNS_TOGETHER, 12)
+    # Without a chain, or a loop whose rounds wait for each other, mixing the runs only costs registers.
+    chained = walks_apart or ALL_AT_ONCE in text or "JAXQ_LOOP" in text
     return Interleaving(RUNS_TOGETHER, 1 if chained else None)
 
 

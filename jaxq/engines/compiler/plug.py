@@ -22,12 +22,13 @@ MAX_LINES = 20_000
 BITS = f"ahead[{RUN}].bits"
 
 
-class Shared(NamedTuple):
-    """An array that all runs read, and the range of its values if they are integers that the step indexes with."""
+class Given(NamedTuple):
+    """A table, or an array that all runs read."""
 
     shape: tuple[int, ...]
-    dtype: Any
-    range: Range | None
+    dtype: np.dtype
+    range: Range | None  # of its values, if they are integers that the step indexes with
+    is_alike: bool  # at all stepsizes of a run
 
 
 class Plug(NamedTuple):
@@ -35,16 +36,16 @@ class Plug(NamedTuple):
     lines: list[str]  # of `learn`, which the CPU writes out again for several runs
     constants: list[NDArray[Any]]  # the arrays in the step's own code, which follow the shared ones as arguments
     operations: int  # in a step, with loops multiplied out
+    operations_in_lanes: int  # those of them for which a loop can put the entries of one column in vector lanes
     scratch_bytes: int  # for each lane
     rounds_vary: bool  # whether a loop's length can depend on the column, so that columns cannot share a vector
 
 
 def compile_step(
     step: Callable[..., Any],
-    tables: Sequence[Any],
-    shared: Sequence[Shared],
+    tables: Sequence[Given],
+    shared: Sequence[Given],
     *,
-    table_ranges: Sequence[Range | None],
     rows: int,
     settings: Sequence[Range | None],
 ) -> Plug:
@@ -64,10 +65,10 @@ def compile_step(
         return filled(graph, (), graph.constant(node.range.low, dtype) if is_known(node) else node)
 
     memories = [
-        graph.new("memory", (), np.dtype(table.dtype), (table.size, "table", k), varying=True, range=reach)
-        for k, (table, reach) in enumerate(zip(tables, table_ranges, strict=True))
+        graph.new("memory", (), table.dtype, (math.prod(table.shape), "table", k), varying=True, range=table.range)
+        for k, table in enumerate(tables)
     ]
-    before = [from_memory(graph, memory, table.shape) for memory, table in zip(memories, tables, strict=True)]
+    before = [from_memory(graph, at, table.shape, table.is_alike) for at, table in zip(memories, tables, strict=True)]
     arguments = (
         before,
         [translator.shared_array(np.broadcast_to(np.zeros((), one.dtype), one.shape), one.range) for one in shared],
@@ -107,7 +108,7 @@ def written_out(
     names = {node: node.detail for node in nodes if node.op == "input"}
     names |= {node: f"in[{RUN}].{node.detail[1]}{node.detail[2]}" for node in nodes if node.op == "memory"}
     ahead = drawn_ahead(nodes, plan.roots)
-    drawing = Writer(names)
+    drawing = Writer(names, in_lanes=True)
     drawing.compute(ahead)
     for k, node in enumerate(ahead):
         drawing.line(f"ahead[{RUN}].drawn{k}[k] = {drawing.text(node)};")
@@ -116,7 +117,7 @@ def written_out(
     if line_count([*learning.lines, *drawing.lines]) > MAX_LINES:
         raise Unsupported(f"it would take more than {MAX_LINES:,} lines of C++")
 
-    operations = sum(math.prod(loop.detail for loop in node.loops) for node in nodes if not node.is_constant)
+    operations = sum(node.operations for node in nodes)
     text = TEMPLATE.format(
         tables=" ".join(f"X({k}, {type_of(m.dtype, True)}, {m.detail[0]})" for k, m in enumerate(memories)),
         shared=" ".join(f"X({k}, {type_of(a.dtype, False)}, {int(a.size == 1)})" for k, a in enumerate(shared)),
@@ -127,7 +128,15 @@ def written_out(
     )
     text += learn_function(learning.lines, Interleaving(runs=1, lines=1))
     rounds_vary = any(node.op == "loop" and node.detail.goes_on for node in nodes)
-    return Plug(text, learning.lines, shared[given_arrays:], operations, learning.scratch_bytes, rounds_vary)
+    return Plug(
+        text,
+        learning.lines,
+        shared[given_arrays:],
+        operations,
+        learning.operations_in_lanes,
+        learning.scratch_bytes,
+        rounds_vary,
+    )
 
 
 def is_known(node: Node) -> bool:
@@ -141,18 +150,21 @@ def drawn_ahead(nodes: list[Node], roots: list[Node]) -> list[Node]:
     """
     from_clock: set[Node] = set()
     for node in nodes:
-        plain = node.op not in (*ARRAYS, "input", "counter", "round", "reduce", "rarely") and node.dtype != BOOL
+        plain = node.op not in (*ARRAYS, "input", "counter", "round", "reduce", "rarely")
         timed = node.op == "input" and node.detail.startswith(("now", BITS))
         if timed or node.is_constant or (plain and all(arg in from_clock for arg in node.args)):
             from_clock.add(node)
     taken = {arg for node in nodes if node not in from_clock for arg in node.args} | set(roots)
-    candidates = sorted(taken & from_clock, key=lambda node: node.number)
+    # A comparison is left to the step, which can then make a choice by it without first storing the answer.
+    comparisons = ancestors(taken & from_clock, lambda node: node.dtype == BOOL)
+    taken |= {arg for node in comparisons for arg in node.args}
+    candidates = sorted((node for node in taken & from_clock if node.dtype != BOOL), key=lambda node: node.number)
     in_every_step = set(ancestors(roots, args_of=always_needed))
 
     def is_worth_it(node: Node) -> bool:
         parts = ancestors([node])
         random = any(part.op == "input" and part.detail.startswith(BITS) for part in parts[:-1])
-        return node in in_every_step and (random or len(parts) > WORTH_DRAWING_AHEAD)
+        return node in in_every_step and (random or sum(part.cost for part in parts) > WORTH_DRAWING_AHEAD)
 
     return list(filter(is_worth_it, candidates))
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .graph import BOOL, F64, I64, Graph, Node, Range
+from .intervals import interval_of
 
 EXACT: dict[str, Any] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "max": max, "min": min}
 COMPARISONS = {"eq": operator.eq, "lt": operator.lt, "le": operator.le}
@@ -88,7 +89,7 @@ class Scalars(Graph):
                 return self.mul(a, 1 / b.detail)  # exact for a power of two
             return self.node(op, (a, b), a.dtype)
         if a.range.low >= 0 and b.range.low > 0:
-            if op == "rem" and a.range.high < b.range.low:
+            if a.range.high < b.range.low if op == "rem" else b.range.high == 1:
                 return a
             quotient = Range(a.range.low // b.range.high, a.range.high // b.range.low)
             remainder = Range(0, b.range.high - 1)
@@ -193,7 +194,7 @@ class Scalars(Graph):
         if a.dtype == BOOL:
             return self.select(a, self.constant(1, dtype), self.constant(0, dtype))
         if a.dtype.kind == "f" and dtype.kind != "f":
-            return self.node("saturated", (self.convert(a, F64),), dtype)
+            return self.truncate(a, dtype)
         if a.is_constant:
             with np.errstate(over="ignore"):
                 return self.constant(a.detail, dtype)
@@ -204,13 +205,21 @@ class Scalars(Graph):
         fits = a.range is not None and dtype.kind != "f" and Range.of(dtype).holds(a.range)  # type: ignore[union-attr]
         return self.node("convert", (a,), dtype, range=a.range if fits else None)
 
+    def truncate(self, a: Node, dtype: np.dtype) -> Node:
+        """A float as an integer: 0 for NaN, and the nearest end of the type's range for a value outside it."""
+        low, high = interval_of(a)
+        if not np.iinfo(dtype).min <= low <= high <= np.iinfo(dtype).max:
+            return self.node("saturated", (self.convert(a, F64),), dtype)
+        number = self.select(self.compare("eq", a, a), a, self.like(0, a))
+        return self.node("convert", (number,), dtype, range=Range(min(int(low), 0), max(int(high), 0)))
+
     def bitcast(self, a: Node, dtype: Any) -> Node:
         if a.is_constant:
             return self.constant(a.detail.view(dtype), dtype)
         return a if a.dtype == dtype else self.node("bitcast", (a,), dtype)
 
     def function(self, name: str, *args: Node) -> Node:
-        """One of the functions of native/plug_math.h, which are all in double precision."""
+        """One of the functions of native/plug_math.h and plug_elementary.h, all in double precision."""
         return self.convert(self.node("call", tuple(self.convert(a, F64) for a in args), F64, name), args[0].dtype)
 
     def magnitude(self, a: Node) -> Node:

@@ -4,9 +4,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from .arrays import UNROLL
-from .graph import F64, Node, Store, ancestors
+from .graph import F64, Node, Store, add_in_one_loop, ancestors
 from .in_place import Scope
-from .spelling import CALLED, INFIX, RUN, accumulated, combined, literal, type_of
+from .spelling import (
+    ALL_AT_ONCE,
+    CALLED,
+    GIVEN_THEIR_TYPE,
+    INFIX,
+    OTHER_IN_LANES,
+    RUN,
+    accumulated,
+    combined,
+    literal,
+    type_of,
+)
+from .splitting import all_in_order, worth_a_loop_of_their_own
 from .stores import Loop, Plan, lineage
 
 SHORT_LOOP = 4
@@ -16,10 +28,12 @@ STACK_BYTES = 2**14  # of scratch for each lane; more goes to memory that a thre
 class Writer:
     """Writes one function. Each node is computed once, outside every loop that it does not depend on."""
 
-    def __init__(self, given: dict[Node, str]) -> None:
-        self.scope = Scope(dict(given))
+    def __init__(self, given: dict[Node, str], *, in_lanes: bool = False) -> None:
+        """If `in_lanes`, the function is the body of a loop that the C++ compiler is to put in vector lanes."""
+        self.scope, self.in_lanes = Scope(dict(given)), in_lanes
+        self.runs_in_step = not in_lanes  # whether interleaved runs reach the next line together
         self.lines: list[str] = []
-        self.depth, self.count, self.scratch_bytes = 1, 0, 0
+        self.depth, self.count, self.scratch_bytes, self.operations_in_lanes = 1, 0, 0, 0
 
     def line(self, text: str) -> None:
         self.lines.append("  " * self.depth + text)
@@ -47,7 +61,9 @@ class Writer:
         first, outside, self.scope = len(self.lines), self.scope, scope
         self.line(opening + " {")
         self.depth += 1
+        in_step, self.runs_in_step = self.runs_in_step, self.runs_in_step and shared
         yield
+        self.runs_in_step = in_step
         self.depth -= 1
         self.line("}")
         self.scope = outside
@@ -74,9 +90,25 @@ class Writer:
         def args_of(node: Node) -> tuple[Node, ...]:
             return () if node in self.scope.saved else always_needed(node)
 
-        for node in ancestors(roots, lambda node: node not in self.scope.names, args_of):
-            if not node.is_constant and node not in self.scope.names and not self.scope.loops_to_come(node):
+        nodes = ancestors(roots, lambda node: node not in self.scope.names, args_of)
+        for node in nodes:
+            if node.is_constant or node in self.scope.names or self.scope.loops_to_come(node):
+                continue
+            if node.is_elementary and self.runs_in_step and not node.in_entry_loop:
+                self.all_at_once(self.scope.calls_like(node, nodes))
+            else:
                 writers.get(node.op, self.assignment)(node)
+
+    def all_at_once(self, calls: list[Node]) -> None:
+        """Calls of one function, for all interleaved runs, which together fill wider vectors than each would."""
+        kind, array = type_of(F64, calls[0].varying), f"arguments_{self.unused_number()}"
+        places = [f"{array}[{RUN} * {len(calls)} + {k}]" for k in range(len(calls))]
+        self.line(f"{kind} {array}[kRuns * {len(calls)}];")
+        for call, place in zip(calls, places, strict=True):
+            self.line(f"{place} = {self.text(call.args[0])};")
+        self.line(f"{ALL_AT_ONCE}({calls[0].detail}, {array})")
+        for call, place in zip(calls, places, strict=True):
+            self.line(f"const {kind} {self.new_name(call)} = {place};")
 
     def assignment(self, node: Node) -> None:
         value = self.saved_entry(node) if node in self.scope.saved else self.expression(node)
@@ -87,14 +119,14 @@ class Writer:
         args = [self.text(arg, node.varying and op != "load") for arg in node.args]
         if op in INFIX:
             return combined(op, *args)
-        if op == "select" and compares_floats(node.args[0]) and not node.in_entry_loop:
+        if op == "select" and compares_floats(node.args[0]) and not (self.in_lanes or node.in_entry_loop):
             compared = [self.text(arg, node.varying) for arg in node.args[0].args]
             return f"if_{CALLED[node.args[0].op]}({', '.join(compared + args[1:])})"
-        if op == "neg":
-            return f"-{args[0]}"
-        generic = {"bitcast": f"bits_as<{kind}>", "call": f"math::{node.detail}"}
-        generic |= {name: f"{name}<{kind}>" for name in ("convert", "saturated")}
-        return f"{(CALLED | generic).get(op, op)}({', '.join(args)})"
+        if op in ("neg", "usually"):
+            return "-" * (op == "neg") + args[0]
+        name = f"math::{node.detail}" if op == "call" else CALLED.get(op, op)
+        name += "_in_lanes" * (self.in_lanes and op in OTHER_IN_LANES) + f"<{kind}>" * (op in GIVEN_THEIR_TYPE)
+        return f"{name}({', '.join(args)})"
 
     def branch(self, node: Node) -> None:
         """What only the rare case needs is computed inside an `if`, which other choices on this condition share."""
@@ -119,8 +151,14 @@ class Writer:
         name, scope = f"round_{self.unused_number()}", self.scope.copy()
         scope.names[first] = name
         hint = "SHORT" if first.detail <= SHORT_LOOP and not others else "APART" if apart else "LOOP"
+        hint = "FEW" if hint == "APART" and first.detail <= UNROLL and not others else hint
+        nodes = self.scope.missing(roots)
+        outside, self.in_lanes = self.in_lanes, apart and not others and all_in_order(first, nodes)
+        if self.in_lanes and any(root.varying for root in roots):
+            self.operations_in_lanes += sum(node.operations for node in nodes if first in node.loops)
         with self.braces(counting(hint, name, first.detail), scope):
             self.loops(tuple(others), roots, body, apart=apart)
+        self.in_lanes = outside
 
     def reduction(self, node: Node) -> None:
         (combine, counter), (start, term) = node.detail, node.args
@@ -156,6 +194,8 @@ class Writer:
     def scratch(self, node: Node) -> None:
         self.scope.names[node] = self.new_array(node, node.detail[0])
         self.stores_of(node)
+        if node.detail[0] <= UNROLL and node.detail[1][0].counters:
+            self.line(f"JAXQ_IN_MEMORY({self.text(node)});")
 
     def update(self, node: Node) -> None:
         """A table stays where it is, so if there must be a copy, the old version moves to it."""
@@ -171,12 +211,20 @@ class Writer:
         self.stores_of(node)
 
     def read_early(self, read: Node) -> None:
-        counters = self.scope.loops_to_come(read)
-        if not counters:
-            return self.compute([read])
-        array = self.new_array(read, self.scope.entries(read))
-        self.loops(counters, [read], lambda: self.line(f"{array}[{self.place_among(read)}] = {self.text(read)};"))
-        self.scope.saved[read] = array
+        if self.scope.loops_to_come(read):
+            return self.save([read])
+        self.compute([read])
+
+    def save(self, nodes: list[Node]) -> None:
+        """Compute what a loop to come needs in a loop of its own, and keep it in arrays."""
+        arrays = {node: self.new_array(node, self.scope.entries(node)) for node in nodes}
+
+        def body() -> None:
+            for node, array in arrays.items():
+                self.line(f"{array}[{self.place_among(node)}] = {self.text(node)};")
+
+        self.loops(self.scope.loops_to_come(nodes[0]), nodes, body, apart=True)
+        self.scope.saved |= arrays
 
     def saved_entry(self, read: Node) -> str:
         return f"{self.scope.saved[read]}[{self.place_among(read)}]"
@@ -189,8 +237,9 @@ class Writer:
         return place
 
     def stores_of(self, array: Node) -> None:
-        for store in array.detail[1]:
-            loop = Loop(store.counters, [(array, store)])
+        stores = array.detail[1]
+        for group in [stores] if add_in_one_loop(stores) else [[store] for store in stores]:
+            store, loop = group[0], Loop(group[0].counters, [(array, store) for store in group])
             with self.rare_block(store.valid, loop.roots) if store.rare else nullcontext():
                 self.store_loop(loop, apart=array.op == "scratch" and not store.combine)
 
@@ -201,6 +250,10 @@ class Writer:
             for memory, store in loop.stores:
                 self.store(memory, store)
 
+        if len(loop.counters) == 1:
+            self.compute(loop.roots)
+            if apart_from_loop := worth_a_loop_of_their_own(loop, self.scope.missing(loop.roots)):
+                self.save(apart_from_loop)
         self.loops(loop.counters, loop.roots, body, apart=apart)
 
     def store(self, memory: Node, store: Store) -> None:
@@ -218,7 +271,9 @@ def is_usual(condition: Node) -> bool:
     """Whether it holds unless something rare happens, as that an index is in range does."""
     if condition.op == "and":
         return all(map(is_usual, condition.args))
-    return condition.op == "rarely" and condition.args[2].is_constant and bool(condition.args[2].detail)
+    if condition.op == "rarely":
+        return condition.args[2].is_constant and bool(condition.args[2].detail)
+    return condition.op == "usually"
 
 
 def counting(hint: str, name: str, length: int) -> str:

@@ -19,7 +19,18 @@ INFIX = {
     "shl": "<<",
     "shr": ">>",
 }
-CALLED = {"max": "maximum", "min": "minimum", "eq": "equal", "lt": "less", "le": "at_most", "not": "is_false"}
+CALLED = {
+    "max": "maximum",
+    "min": "minimum",
+    "eq": "equal",
+    "lt": "less",
+    "le": "at_most",
+    "not": "is_false",
+    "bitcast": "bits_as",
+}
+GIVEN_THEIR_TYPE = "bitcast", "convert", "saturated", "first_lane"
+OTHER_IN_LANES = "select", "max", "min", "saturated"
+ALL_AT_ONCE = "JAXQ_ALL_AT_ONCE"
 RUN = "@"  # stands for the number of a run, so that interleaving.py can write a line out for several
 
 

@@ -1,9 +1,10 @@
 """From the new tables of a step, or of a round of a loop, to the stores that update the old ones in place."""
 
 from collections import defaultdict
+from itertools import starmap
 from typing import NamedTuple
 
-from .arrays import UNROLL, Array, new_counters
+from .arrays import UNROLL, Array, fillings
 from .graph import Node, Store, Unsupported, ancestors, require_inside
 
 
@@ -45,7 +46,7 @@ def lineage(version: Node) -> list[Node]:
 
 
 def plan_stores(tables: list[Table]) -> Plan:
-    """First a loop for each shape of table that is rewritten whole, and then the single entries."""
+    """First the loops over windows, then one for each shape of table that is rewritten whole, then single entries."""
     versions, by_shape, singles = [], defaultdict(list), []
     for memory, after in tables:
         start, waiting = after.last_in_memory()
@@ -66,7 +67,40 @@ def plan_stores(tables: list[Table]) -> Plan:
         for version, store in loop.stores:
             require_inside(store.offset, version.detail[0])
             require_in_range(lineage(version)[-1], store.value)
-    return Plan(versions, loops)
+    return with_windows_fused(Plan(versions, loops))
+
+
+def with_windows_fused(plan: Plan) -> Plan:
+    """A table's last write joins the loops if it is to a window, such as a row, and nothing else is in the way.
+
+    The row and its average then share one loop, and the old row needs no copy.
+    """
+    windows = {
+        version: store
+        for version in plan.versions
+        if version.op == "updated" and len(version.detail[1]) == 1
+        for store in version.detail[1]
+        if store.window
+    }
+    read = set(ancestors(arg for root in plan.roots for arg in root.args))
+    stores = [*windows.items(), *(pair for loop in plan.loops for pair in loop.stores)]
+    loads = [(load.args, store) for _, store in stores for load in loads_in_loop(store)]
+
+    def can_join(version: Node, own: Store) -> bool:
+        others = (not store.window or at is not own.offset for (array, at), store in loads if array is version.args[0])
+        return version not in read and not any(others)
+
+    joining = {version: store for version, store in windows.items() if can_join(version, store)}
+    by_counters = defaultdict(list)
+    for version, store in joining.items():
+        by_counters[store.counters].append((version.args[0], store))
+    before = {version: version.args[0] for version in joining}
+    later = [Loop(loop.counters, [(before.get(at, at), store) for at, store in loop.stores]) for loop in plan.loops]
+    return Plan([before.get(one, one) for one in plan.versions], [*starmap(Loop, by_counters.items()), *later])
+
+
+def loads_in_loop(store: Store) -> list[Node]:
+    return [node for node in ancestors(store.parts, lambda node: node.in_entry_loop) if node.op == "load"]
 
 
 def require_in_range(memory: Node, value: Node) -> None:
@@ -75,14 +109,16 @@ def require_in_range(memory: Node, value: Node) -> None:
 
 
 def whole_loop(group: list[Table], overwritten: set[Node]) -> Loop:
-    counters = new_counters(group[0].after.graph, group[0].after.shape)
-    own, stores = {table.memory for table in group}, []
-    for table in group:
-        store = table.after.filling(counters)
-        # In place, a round may read only the entries that it is itself about to overwrite.
-        in_loop = ancestors([store.value], lambda node: node.in_entry_loop)
-        loads = [node.args for node in in_loop if node.op == "load"]
-        if any(memory in overwritten and (memory not in own or at is not store.offset) for memory, at in loads):
-            store = table.after.in_memory().filling(counters)
-        stores.append((table.memory, store))
-    return Loop(stores[0][1].counters, stores)
+    own, arrays = {table.memory for table in group}, [table.after for table in group]
+
+    def is_safe(store: Store) -> bool:
+        """In place, a round may read only the entries that it is itself about to overwrite."""
+        loads = (load.args for load in loads_in_loop(store))
+        return all(memory in own and at is store.offset for memory, at in loads if memory in overwritten)
+
+    stores = fillings(arrays)
+    while not all(map(is_safe, stores)):
+        stores = fillings(
+            arrays := [x if is_safe(one) else x.in_memory() for x, one in zip(arrays, stores, strict=True)]
+        )
+    return Loop(stores[0].counters, [(table.memory, store) for table, store in zip(group, stores, strict=True)])

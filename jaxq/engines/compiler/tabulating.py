@@ -14,7 +14,7 @@ def tabulated(graph: Scalars, value: Node) -> Node:
     """`value`, read from a table if it depends on its loops only through one index with fewer values than they have."""
     between = ancestors([value], lambda node: node.loops and not is_loaded_index(node))
     indices = {arg for node in between for arg in node.args if arg.loops and is_loaded_index(arg)}
-    if len(indices) != 1 or any(node.op in ("counter", "reduce") or node.rounds for node in between):
+    if len(indices) != 1 or any(node.op in ("counter", "reduce", "first_lane") or node.rounds for node in between):
         return value
     (index,), rounds = indices, math.prod(loop.detail for loop in value.loops)
     if index.range.low != 0 or index.range.high >= rounds // 2:

@@ -17,6 +17,7 @@ from .control import Control, rarely, select
 from .elementwise import COSTLY, ELEMENTWISE
 from .graph import I64, U32, Node, Range, Unsupported
 from .indexing import INDEXING
+from .intervals import ANYWHERE, Interval
 from .randomness import RANDOMNESS
 from .rows import ROW, short_row
 from .scalars import Scalars
@@ -60,9 +61,10 @@ class Translator:
         self.known: dict[Hashable, list[Array]] = {}  # the results of operations, and literals
         self.shared: list[NDArray[Any]] = []  # the arrays that all runs read, in the order in which the plug takes them
 
-    def shared_array(self, values: NDArray[Any], range: Range | None = None) -> Array:
+    def shared_array(self, values: NDArray[Any], range: Range | None = None, ends: Interval = ANYWHERE) -> Array:
         """An array that the plug is given when it runs, so that new values need no compilation."""
-        memory = self.graph.new("memory", (), values.dtype, (values.size, "shared", len(self.shared)), range=range)
+        detail = values.size, "shared", len(self.shared), ends
+        memory = self.graph.new("memory", (), values.dtype, detail, range=range)
         self.shared.append(values)
         return from_memory(self.graph, memory, values.shape)
 
@@ -70,10 +72,11 @@ class Translator:
         values = np.asarray(jax.random.key_data(value) if Result.of(aval).is_key else value, Result.of(aval).dtype)
         key = values.dtype, values.shape, values.tobytes()
         if key not in self.known and values.shape:
+            ends = (
+                (values.min().item(), values.max().item()) if values.size and values.dtype.kind in "iuf" else ANYWHERE
+            )
             whole = values.dtype.kind in "iu" and values.size and not Result.of(aval).is_key
-            self.known[key] = [
-                self.shared_array(values, Range(int(values.min()), int(values.max())) if whole else None)
-            ]
+            self.known[key] = [self.shared_array(values, Range(*ends) if whole else None, ends)]
         elif key not in self.known:
             self.known[key] = [filled(self.graph, (), self.graph.constant(values, values.dtype))]
         return self.known[key][0]
@@ -131,7 +134,7 @@ class Translator:
         if name == "while":
             return self.control.while_loop(inputs, **params)
         if name == "select_n":
-            return [select(*inputs)]
+            return [select(*inputs).rounded_in_lanes()]
         if name == "iota":
             return [iota(self.graph, results[0], params["dimension"])]
         if name == "empty":  # zeros, as in XLA
@@ -141,7 +144,9 @@ class Translator:
         params = {key: value for key, value in params.items() if value is not None and key not in REDUNDANT}
         if name in ELEMENTWISE:
             array = elementwise(partial(ELEMENTWISE[name], self.graph, **params), results[0].dtype, *inputs)
-            return [array.kept_for_loops() if name in COSTLY else array]
+            if name == "convert_element_type" and inputs[0].dtype.kind != "f":  # it costs nothing where it is read
+                return [array]
+            return [array.kept_for_loops() if name in COSTLY else array.rounded_in_lanes()]
         if name in COMPOSITES:
             return self.evaluate(traced(partial(COMPOSITES[name], **params), equation), inputs)
         if name not in ON_ARRAYS:

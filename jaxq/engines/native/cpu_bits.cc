@@ -43,19 +43,32 @@ struct Lanes {
 };
 #endif
 
+#ifdef __AVX2__
+using Word = Lanes::Word;
+constexpr int kBlocks = sizeof(Word) / sizeof(u64);
+constexpr int kWays = kBlocks / 2;  // each round waits for the one before, so as many vectors take turns as registers allow
+static_assert(kBlocks - 1 <= kSpareBlocks);
+
+template <int kVectors>
+JAXQ_INLINE void fill(u64 seed, u32 run, u32 stream, Word& block, u32* bits) {
+  Word x[kVectors][4];
+  for (int v = 0; v < kVectors; v++, block += kBlocks)
+    x[v][0] = block, x[v][1] = block >> 32, x[v][2] = Word{} + run, x[v][3] = Word{} + stream;
+#pragma GCC unroll 10
+  for (int round = 0; round < kRounds; round++)
+    for (int v = 0; v < kVectors; v++) philox_round<Lanes>(seed, round, x[v]);
+  for (int v = 0; v < kVectors; v++) Lanes::store(x[v], bits + 4 * kBlocks * v);
+}
+#endif
+
 }  // namespace
 
 void JAXQ_FILL_BITS(u64 seed, u32 run, u64 first, int blocks, u32* bits, u32 stream) {
 #ifdef __AVX2__
-  using Word = Lanes::Word;
-  constexpr int kBlocks = sizeof(Word) / sizeof(u64);
-  static_assert(kBlocks - 1 <= kSpareBlocks);
   Word block = Lanes::kOrder + first;
-  for (int i = 0; i < blocks; i += kBlocks, block += kBlocks) {
-    Word x[4] = {block, block >> 32, Word{} + run, Word{} + stream};
-    philox<Lanes>(seed, x);
-    Lanes::store(x, bits + 4 * i);
-  }
+  int i = 0;
+  for (; i + kWays * kBlocks <= blocks; i += kWays * kBlocks) fill<kWays>(seed, run, stream, block, bits + 4 * i);
+  for (; i < blocks; i += kBlocks) fill<1>(seed, run, stream, block, bits + 4 * i);
 #else
   for (int i = 0; i < blocks; i++) {
     u32 words[4];

@@ -24,8 +24,9 @@ struct Build {
 Build best_build() {
 #ifdef JAXQ_HAS_AVX2
   const bool capable = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  const bool wide = __builtin_cpu_supports("avx512f") && !std::getenv("JAXQ_NO_AVX512");
-  if (capable && !std::getenv("JAXQ_NO_AVX2")) return {kernel_avx2, wide ? fill_bits_avx512 : fill_bits_avx2};
+  const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && !std::getenv("JAXQ_NO_AVX512");
+  if (capable && !std::getenv("JAXQ_NO_AVX2"))
+    return wide ? Build{kernel_avx512, fill_bits_avx512} : Build{kernel_avx2, fill_bits_avx2};
 #endif
   return {kernel_baseline, fill_bits_baseline};
 }
@@ -130,4 +131,5 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxq_advance, jaxq::Advance,
 
 extern "C" jaxq::Plug* jaxq_q_learning() { return jaxq::build().kernel.q_learning; }
 extern "C" jaxq::Plug* jaxq_count_rows() { return jaxq::build().kernel.count_rows; }
+extern "C" int jaxq_most_lanes() { return jaxq::build().kernel.most_lanes; }
 #pragma GCC visibility pop

@@ -54,7 +54,8 @@ JAXQ_INLINE bool plug_draws(const Job& job, int runs) { return runs == 1 && job.
 struct Kernel {
   void (*advance)(const Job& job, u64 begin, u64 end);  // takes the runs from `begin` up to `end` through the clock's steps
   Plug *q_learning, *count_rows;
+  int most_lanes;  // of float64, that q_learning takes
 };
-extern const Kernel kernel_baseline, kernel_avx2;
+extern const Kernel kernel_baseline, kernel_avx2, kernel_avx512;
 
 }  // namespace jaxq

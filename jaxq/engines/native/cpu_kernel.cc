@@ -1,5 +1,5 @@
 // The time loop on the CPU. A tile of steps is drawn first, for several runs at once, and then learned from.
-// Everything but JAXQ_KERNEL has internal linkage, so that no AVX2 code leaks into the baseline build.
+// Everything but JAXQ_KERNEL has internal linkage, so that no AVX code leaks into the baseline build.
 #include "cpu_job.h"
 #include "q_learning.h"
 
@@ -63,6 +63,6 @@ void count_rows(const Job& job, Tile& tile, int runs) {
 
 }  // namespace
 
-const Kernel JAXQ_KERNEL = {advance, q_learning, count_rows};
+const Kernel JAXQ_KERNEL = {advance, q_learning, count_rows, kMostLanes};
 
 }  // namespace jaxq

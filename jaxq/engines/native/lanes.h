@@ -11,6 +11,12 @@
 
 namespace jaxq {
 
+#ifdef __AVX512F__
+constexpr int kMostLanes = 8;
+#else
+constexpr int kMostLanes = 4;
+#endif
+
 // Gives `b` if `a` is NaN.
 JAXQ_INLINE double larger(double a, double b) { return a > b ? a : b; }
 
@@ -22,6 +28,8 @@ JAXQ_INLINE double multiply_add(double a, double b, double c) {
   return a * b + c;
 #endif
 }
+
+JAXQ_INLINE double magnitude(double value) { return fabs(value); }
 
 JAXQ_INLINE double widen(double value) { return value; }
 
@@ -57,6 +65,12 @@ JAXQ_INLINE Vector multiply_add(Vector a, Vector b, Vector c) {
 }
 
 template <class Vector>
+JAXQ_INLINE Vector magnitude(Vector value) {
+  using Bits = decltype(value < value);
+  return Vector(Bits(value) & ~Bits(-Vector{}));
+}
+
+template <class Vector>
 JAXQ_INLINE Vector widen(Vector value) { return value; }
 JAXQ_INLINE f64x8 widen(f32x8 value) { return __builtin_convertvector(value, f64x8); }
 
@@ -69,13 +83,23 @@ JAXQ_INLINE Vector inverse_power(Vector base, Vector exponent) {
 template <class Vector>
 JAXQ_INLINE bool any_fell(Vector largest, Vector before, Vector after) {
   const auto fell = (before == largest) & (after < before);
+#ifdef __AVX512F__
+  if constexpr (kLanes<Vector> == 8)
+    return _mm512_mask_cmp_pd_mask(_mm512_cmp_pd_mask(before, largest, _CMP_EQ_OQ), after, before, _CMP_LT_OQ);
+#endif
 #ifdef __AVX2__
+  if constexpr (kLanes<Vector> == 2) return _mm_movemask_pd(__m128d(fell));
   if constexpr (kLanes<Vector> == 4) return _mm256_movemask_pd(__m256d(fell));
 #endif
   bool any = false;
   for (int i = 0; i < kLanes<Vector>; i++) any |= fell[i] != 0;
   return any;
 }
+
+#ifdef __AVX512F__
+JAXQ_INLINE f64x8 larger(f64x8 a, f64x8 b) { return _mm512_max_pd(a, b); }
+JAXQ_INLINE f64x8 multiply_add(f64x8 a, f64x8 b, f64x8 c) { return _mm512_fmadd_pd(a, b, c); }
+#endif
 
 #ifdef __AVX2__
 JAXQ_INLINE f64x2 larger(f64x2 a, f64x2 b) { return _mm_max_pd(a, b); }

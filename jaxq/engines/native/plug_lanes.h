@@ -90,13 +90,19 @@ JAXQ_INLINE flag rarely(Flag condition) {
   if constexpr (kVector<Flag>) {
     i64 any = 0;
 #pragma GCC unroll 8
-    for (int lane = 0; lane < JAXQ_LANES; lane++) any |= condition[lane];
+    for (int lane = 0; lane < sizeof condition / sizeof condition[0]; lane++) any |= condition[lane];
     return __builtin_expect(any != 0, 0);
   } else
     return __builtin_expect(condition, 0);
 }
 
-JAXQ_INLINE f64 maximum(f64 a, f64 b) { return __builtin_expect(a == a, 1) ? larger(a, b) : a; }  // NaN is rare
+#if defined(__AVX512F__) && JAXQ_LANES == 8 && !defined(__clang__)  // which finds these instructions by itself
+JAXQ_INLINE f64s maximum(f64s a, f64s b) {
+  constexpr int kUsualRounding = 4;
+  const auto is_number = __builtin_ia32_cmppd512_mask(a, a, 0, -1, kUsualRounding);
+  return __builtin_ia32_maxpd512_mask(a, b, a, is_number, kUsualRounding);
+}
+#endif
 
 #if defined(__AVX__) && JAXQ_LANES == 4
 JAXQ_INLINE f64s larger(f64s a, f64s b) { return __builtin_ia32_maxpd256(a, b); }
@@ -121,6 +127,18 @@ JAXQ_INLINE f64s larger(f64s a, f64s b) { return __builtin_ia32_maxpd(a, b); }
 JAXQ_BLEND(if_equal, "vcmpeqsd") JAXQ_BLEND(if_less, "vcmpltsd") JAXQ_BLEND(if_at_most, "vcmplesd")
 #undef JAXQ_BLEND
 
+// Every bit set is a NaN, so NaN wins without a branch.
+#define JAXQ_EXTREME(name, instruction)                                                 \
+  JAXQ_INLINE f64 name(f64 a, f64 b) {                                                  \
+    f64 extreme, is_nan;                                                                \
+    asm(instruction " %2, %1, %0" : "=x"(extreme) : "x"(a), "x"(b));                    \
+    asm("vcmpunordsd %2, %1, %0" : "=x"(is_nan) : "x"(a), "x"(b));                      \
+    asm("vorpd %1, %0, %0" : "+x"(extreme) : "x"(is_nan));                              \
+    return extreme;                                                                     \
+  }
+JAXQ_EXTREME(maximum, "vmaxsd") JAXQ_EXTREME(minimum, "vminsd")
+#undef JAXQ_EXTREME
+
 JAXQ_INLINE i64 if_less(f64 a, f64 b, i64 yes, i64 no) {
   asm("vucomisd %1, %2; cmova %3, %0" : "+r"(no) : "xm"(a), "x"(b), "r"(yes) : "cc");
   return no;
@@ -132,7 +150,7 @@ JAXQ_INLINE i64 if_less(f64 a, f64 b, i64 yes, i64 no) {
 typedef f64 Row __attribute__((vector_size(32), aligned(8), may_alias));
 typedef i64 RowFlags __attribute__((vector_size(32)));
 
-// Every bit set is a NaN, so NaN wins without a branch.
+// NaN wins, as in `maximum`.
 JAXQ_INLINE Row larger_of_each(Row a, Row b) {
   constexpr int kUnordered = 3;
   return Row(RowFlags(__builtin_ia32_maxpd256(a, b)) | RowFlags(__builtin_ia32_cmppd256(a, b, kUnordered)));

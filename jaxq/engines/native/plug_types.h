@@ -22,8 +22,10 @@ using flag = bool;
 #define JAXQ_LOOP _Pragma("unroll 4")  // left alone, NVRTC unrolls long loops whole and takes many seconds
 #define JAXQ_APART JAXQ_LOOP
 #define JAXQ_SHORT JAXQ_LOOP
+#define JAXQ_FEW _Pragma("unroll")  // so that its array stays in registers
 #define JAXQ_ROUNDS _Pragma("unroll 1")
 #define JAXQ_LARGE
+#define JAXQ_IN_MEMORY(array)
 #else
 #define JAXQ_COPY __builtin_memcpy
 #define JAXQ_LOOP
@@ -33,8 +35,10 @@ using flag = bool;
 #define JAXQ_APART _Pragma("GCC ivdep")  // its rounds are independent, though GCC cannot tell the tables apart
 #endif
 #define JAXQ_SHORT _Pragma("GCC unroll 4")  // so that the loop around it can run in vector lanes
+#define JAXQ_FEW JAXQ_APART
 #define JAXQ_ROUNDS
 #define JAXQ_LARGE static thread_local
+#define JAXQ_IN_MEMORY(array) asm("" : "+m"(array))  // loading an entry costs less than taking it out of a vector
 #endif
 
 template <class To, class From>
@@ -61,6 +65,7 @@ JAXQ_INLINE flag is_false(flag value) { return !value; }
 #include "plug_lanes.h"
 #endif
 #include "plug_math.h"
+#include "plug_elementary.h"
 
 namespace jaxq {
 
@@ -84,6 +89,16 @@ JAXQ_INLINE void store_if_as_usual(Flag valid, Array array, Offset offset, T val
 
 // A float as an integer: 0 for NaN, and the nearest end of the range for a value outside it.
 template <class To>
+JAXQ_INLINE To saturated_in_lanes(f64 a) {
+  constexpr bool kSigned = To(-1) < 0;
+  constexpr To kHigh = To(~0ull >> (64 - 8 * sizeof(To) + kSigned)), kLow = ~kHigh;
+  constexpr f64 kBeyond = 2.0 * (kHigh / 2 + 1);
+  const f64 number = a == a ? larger(a, f64(kLow)) : 0;
+  const To whole = To(number < kBeyond ? number : 0);
+  return number < kBeyond ? whole : kHigh;
+}
+
+template <class To>
 JAXQ_INLINE To saturated(f64 a) {
 #if defined(__x86_64__) && !defined(__CUDACC__)
   // This instruction takes any float, and gives the lowest integer for those that have none.
@@ -91,21 +106,46 @@ JAXQ_INLINE To saturated(f64 a) {
   const i64 whole = __builtin_ia32_cvttsd2si64(Pair{a, a});
   if (To(-1) < 0 && !rarely(whole == i64(1ull << 63) || whole != To(whole))) return whole;
 #endif
-  constexpr bool kSigned = To(-1) < 0;
-  constexpr To kHigh = To(~0ull >> (64 - 8 * sizeof(To) + kSigned)), kLow = ~kHigh;
-  constexpr f64 kBeyond = 2.0 * (kHigh / 2 + 1);
-  if (rarely(!(math::fabs(a) < kBeyond && (kSigned || a >= 0)))) return a > 0 ? kHigh : a < 0 ? kLow : 0;
-  return To(a);
+  return saturated_in_lanes<To>(a);
 }
 
-#if JAXQ_LANES > 1
+#if JAXQ_LANES == 1
+template <class To>
+JAXQ_INLINE To first_lane(To value) { return value; }
+#else
+template <class To, class Vector>
+JAXQ_INLINE To first_lane(Vector values) { return values[0]; }
+
 template <class To>
 JAXQ_INLINE To saturated(f64s a) {
   To whole{};
   for (int lane = 0; lane < JAXQ_LANES; lane++) whole[lane] = saturated<decltype(+whole[0])>(a[lane]);
   return whole;
 }
+
+template <class To>
+JAXQ_INLINE To saturated_in_lanes(f64s a) { return saturated<To>(a); }
 #endif
+
+// What ends in "in_lanes" is for a loop that the compiler is to put in vector lanes. Elsewhere it could be a branch.
+template <class Flag, class T>
+JAXQ_INLINE T select_in_lanes(Flag condition, T yes, T no) {
+  if constexpr (sizeof(Flag) == sizeof(flag))
+    return condition ? yes : no;
+  else
+    return select(condition, yes, no);
+}
+
+template <class T>
+JAXQ_INLINE T maximum_in_lanes(T a, T b) {
+  if constexpr (sizeof(equal(a, a)) == sizeof(flag))
+    return a == a ? larger(a, b) : a;
+  else
+    return maximum(a, b);
+}
+
+template <class T>
+JAXQ_INLINE T minimum_in_lanes(T a, T b) { return select_in_lanes(equal(a, a), smaller(a, b), a); }
 
 // A comparison and a choice in one, which a processor can make without leaving its floating-point registers.
 template <class Real, class T>

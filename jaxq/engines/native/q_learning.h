@@ -1,6 +1,6 @@
 // The plug for tabular Q-learning, written by hand so that it is part of the wheel and needs no compiler.
 // jaxq/rules/q_learning.py is its definition, and jaxq/engines/q_learning_plug.py lays out its arrays. Beyond a compiled
-// plug, it takes float32 and tracks the largest error at constant cost.
+// plug, it fills the lanes with float32.
 //
 // Read from the end: `q_learning` calls `learn_tile`, which calls `learn_tabular` for each step.
 // A Value holds one number for each of several stepsizes.
@@ -13,6 +13,7 @@ namespace jaxq {
 namespace {
 
 constexpr int kLearners = 4;  // fewer than are drawn together, as their tables need room in the cache
+constexpr u32 kErrorBlock = 8;  // errors that are compared at once
 
 // The entry that is updated and the row that it bootstraps from, as distances into a table in units of 8 bytes, which
 // a processor scales for free. A terminated outcome leads to an extra row of zeros, so the discount is always gamma.
@@ -30,7 +31,7 @@ struct LogColumns {
 };
 
 struct Options {
-  u64 actions, pairs, lanes, by_visits, has_sums, averaging, tracks_error;
+  u64 actions, pairs, lanes, single, by_visits, has_sums, averaging, tracks_error;
   u64 origin;  // the first step of the average
 };
 
@@ -40,7 +41,8 @@ struct Buffers : Options {
   const double* target;
   const Outcome* outcomes = nullptr;
   LogColumns log = {};
-  void *visits, *q, *moment, *errors;  // q is float32 with 8 lanes; errors holds their sum, and then the present one
+  void *visits, *q, *moment, *error_sum;
+  void* errors;  // the largest, which is negative if they are unknown, and then each pair's, in whole blocks
 
   explicit Buffers(const Job& job) : Options(*static_cast<const Options*>(job.shared[0])) {
     void* const* shared = job.shared + 1;
@@ -55,14 +57,16 @@ struct Buffers : Options {
     visits = by_visits ? *tables++ : nullptr;
     q = *tables++;
     moment = has_sums ? *tables++ : nullptr;
+    error_sum = tracks_error ? *tables++ : nullptr;
     errors = tracks_error ? *tables : nullptr;
   }
 };
 
 // Callers fill in constants where they can, and inlining removes the code that is not needed.
 struct Problem {
-  u32 actions, entries;
+  u32 actions, pairs, error_blocks;
   bool averaging, by_visits, tracks_error;
+  bool few;  // errors, so that a search at every step costs less than a branch that is often mispredicted
   double gamma;
   const double* target;  // NaN where an entry does not count
 };
@@ -71,9 +75,9 @@ template <class Value, class Sum>
 struct Learner {
   Value* q;
   Sum* moment;  // the sum of each change times its age: the mean of n iterates is q - moment / n
-  Value* visits;
+  Value *visits, *errors;
   Value visit_offset, visit_exponent;
-  Value error, error_sum;
+  Value largest_error, error_sum;
 };
 
 // An Outcome, in registers.
@@ -101,17 +105,24 @@ JAXQ_INLINE Visit visit_of(const Outcome* outcomes, u32 slot) {
 }
 
 template <class Value>
-JAXQ_INLINE Value distance(Value value, double target) {
-  const Value difference = value - (target - Value{});
-  return larger(difference, -difference);
+JAXQ_INLINE Value distance(Value value, double target) { return magnitude(value - (target - Value{})); }
+
+// It passes over NaN, as `larger` does.
+template <class Value>
+JAXQ_INLINE Value largest_among(const Value* errors, u32 blocks) {
+  Value a{}, b{}, c{}, d{};
+  do {
+    a = larger(errors[4], larger(errors[0], a)), b = larger(errors[5], larger(errors[1], b));
+    c = larger(errors[6], larger(errors[2], c)), d = larger(errors[7], larger(errors[3], d));
+    errors += kErrorBlock;
+  } while (--blocks);
+  return larger(larger(a, b), larger(c, d));
 }
 
-template <class Value, class Sum>
-JAXQ_INLINE void measure_error(const Problem& problem, Learner<Value, Sum>& learner) {
-  Value error{};
-  for (u32 i = 0; i < problem.entries; i++)
-    error = larger(distance(learner.q[i], problem.target[i]), error);  // `larger` passes over NaN
-  learner.error = error;
+template <class Value>
+JAXQ_INLINE void measure_errors(const Problem& problem, Learner<Value, Value>& learner) {
+  for (u32 i = 0; i < problem.pairs; i++) learner.errors[i] = distance(learner.q[i], problem.target[i]);
+  learner.largest_error = largest_among(learner.errors, problem.error_blocks);
 }
 
 // Adds the change that rounding let through, so that the average stays exact when the iterate stalls.
@@ -137,7 +148,7 @@ JAXQ_INLINE Value moved_towards_target(Value old, Value reward, Value gamma, Val
   return multiply_add(alpha, multiply_add(gamma, best, reward - old), old);
 }
 
-// `Real` is the type of one lane. Returns the entry's old value.
+// `Real` is the type of one lane. Returns the entry's new value.
 template <class Real, class Value, class Sum>
 JAXQ_INLINE Value learn_tabular(const Problem& problem, Learner<Value, Sum>& learner, Visit outcome,
                                 Value alpha, double age) {
@@ -145,8 +156,9 @@ JAXQ_INLINE Value learn_tabular(const Problem& problem, Learner<Value, Sum>& lea
   const Value old = *at<Value>(learner.q, outcome.entry);
   // Subtracting a vector of zeros copies a number to every lane.
   const Value reward = Real(outcome.reward) - Value{}, gamma = Real(problem.gamma) - Value{};
-  write(problem, learner, outcome.entry, old, moved_towards_target(old, reward, gamma, best, alpha), age);
-  return old;
+  const Value updated = moved_towards_target(old, reward, gamma, best, alpha);
+  write(problem, learner, outcome.entry, old, updated, age);
+  return updated;
 }
 
 template <class Value>
@@ -156,17 +168,18 @@ JAXQ_INLINE void learn(const Problem& problem, Learner<Value, Value>& learner, V
     const Value visits = *at<Value>(learner.visits, outcome.entry) += 1.0;
     alpha *= inverse_power(visits + learner.visit_offset, learner.visit_exponent);
   }
-  if (problem.tracks_error) learner.error_sum += learner.error;
-  const Value old = learn_tabular<double>(problem, learner, outcome, alpha, age);
-  if (problem.tracks_error) {
-    // Only one entry moved, so the table is searched only when the largest error has shrunk.
-    const double target = problem.target[outcome.entry / kWords<Value>];
-    const Value before = distance(old, target), after = distance(*at<Value>(learner.q, outcome.entry), target);
-    if (any_fell(learner.error, before, after))
-      measure_error(problem, learner);
-    else
-      learner.error = larger(after, learner.error);
-  }
+  if (problem.tracks_error) learner.error_sum += problem.few ? largest_among(learner.errors, 1) : learner.largest_error;
+  const Value updated = learn_tabular<double>(problem, learner, outcome, alpha, age);
+  if (!problem.tracks_error) return;
+  const Value before = *at<Value>(learner.errors, outcome.entry);
+  const Value after = distance(updated, problem.target[outcome.entry / kWords<Value>]);
+  *at<Value>(learner.errors, outcome.entry) = after;
+  if (problem.few) return;
+  // Only one entry moved, so the errors are searched only when the largest has shrunk.
+  if (__builtin_expect(any_fell(learner.largest_error, before, after), 0))
+    learner.largest_error = largest_among(learner.errors, problem.error_blocks);
+  else
+    learner.largest_error = larger(after, learner.largest_error);
 }
 
 JAXQ_INLINE Visit logged(const LogColumns& log, u64 row, u32 actions, u32 pairs, u32 words) {
@@ -176,28 +189,34 @@ JAXQ_INLINE Visit logged(const LogColumns& log, u64 row, u32 actions, u32 pairs,
           log.reward[row]};
 }
 
-// kPlain fixes, at compile time, a table with nothing but averaging on it. kActions is 0 for any number.
-template <class Value, int kRuns, int kActions, bool kPlain, bool kAveraging>
+// What a step does beside learning and averaging, fixed at compile time. kVisits leaves all else to run time.
+enum class Extras { kNone, kErrors, kFewErrors, kVisits };
+
+// kActions is 0 for any number.
+template <class Value, int kRuns, int kActions, Extras kExtras, bool kAveraging>
 void learn_tile(const Job& job, const Buffers& buffers, Tile& tile, int row, u32 group) {
   using Sum = decltype(widen(Value{}));
-  constexpr bool kSingle = sizeof(Sum) != sizeof(Value);
+  constexpr bool kSingle = sizeof(Sum) != sizeof(Value), kPlain = kExtras == Extras::kNone;
   const u32 pairs = buffers.pairs, entries = pairs + buffers.actions;
-  const Problem problem = {kActions ? kActions : u32(buffers.actions), entries, kAveraging,
-                           !kPlain && buffers.by_visits, !kPlain && buffers.tracks_error, buffers.gamma, buffers.target};
+  const u32 blocks = (pairs + kErrorBlock - 1) / kErrorBlock;
+  const bool by_visits = kExtras == Extras::kVisits, averaging = by_visits ? buffers.averaging : kAveraging;
+  const bool tracks_error = by_visits ? buffers.tracks_error : !kPlain;
+  const Problem problem = {kActions ? kActions : u32(buffers.actions), pairs, blocks, averaging, by_visits, tracks_error,
+                           kExtras == Extras::kFewErrors, buffers.gamma, buffers.target};
   Learner<Value, Sum> learners[kRuns] = {};
   for (int w = 0; w < kRuns; w++) {
     const u64 index = (tile.run + row + w) * job.groups + group;
     auto& learner = learners[w];
     learner.q = static_cast<Value*>(buffers.q) + index * entries;
-    if (kAveraging) learner.moment = static_cast<Sum*>(buffers.moment) + index * entries;
+    if (averaging) learner.moment = static_cast<Sum*>(buffers.moment) + index * entries;
     if constexpr (!kPlain) {
       if (problem.by_visits) learner.visits = static_cast<Value*>(buffers.visits) + index * pairs;
       learner.visit_offset = reinterpret_cast<const Value*>(job.settings)[group];
       learner.visit_exponent = reinterpret_cast<const Value*>(job.settings)[job.groups + group];
       if (problem.tracks_error) {
-        const Value* errors = static_cast<Value*>(buffers.errors) + 2 * index;
-        learner.error_sum = errors[0], learner.error = errors[1];
-        if (tile.step == job.clock.first) measure_error(problem, learner);
+        learner.errors = static_cast<Value*>(buffers.errors) + index * (1 + blocks * kErrorBlock) + 1;
+        learner.error_sum = static_cast<Value*>(buffers.error_sum)[index], learner.largest_error = learner.errors[-1];
+        if (reinterpret_cast<const double*>(learner.errors - 1)[0] < 0) measure_errors(problem, learner);
       }
     }
   }
@@ -235,8 +254,8 @@ void learn_tile(const Job& job, const Buffers& buffers, Tile& tile, int row, u32
   if (walking && job.walks) job.cursors[tile.run] = cursor;
   if constexpr (!kPlain) {
     for (int w = 0; w < kRuns && problem.tracks_error; w++) {
-      Value* errors = static_cast<Value*>(buffers.errors) + 2 * ((tile.run + row + w) * job.groups + group);
-      errors[0] = learners[w].error_sum, errors[1] = learners[w].error;
+      static_cast<Value*>(buffers.error_sum)[(tile.run + row + w) * job.groups + group] = learners[w].error_sum;
+      learners[w].errors[-1] = learners[w].largest_error;
     }
   }
 }
@@ -244,27 +263,31 @@ void learn_tile(const Job& job, const Buffers& buffers, Tile& tile, int row, u32
 // Takes the tile's runs from `row` on, at one group of stepsizes.
 using Consumer = void (*)(const Job&, const Buffers&, Tile&, int row, u32 group);
 
-template <class Value, int kRuns, bool kPlain, bool kAveraging>
+template <class Value, int kRuns, Extras kExtras, bool kAveraging>
 Consumer for_actions(const Options& options) {
-  return options.actions == 2   ? learn_tile<Value, kRuns, 2, kPlain, kAveraging>
-         : options.actions == 4 ? learn_tile<Value, kRuns, 4, kPlain, kAveraging>
-                                : learn_tile<Value, kRuns, 0, kPlain, kAveraging>;
+  return options.actions == 2   ? learn_tile<Value, kRuns, 2, kExtras, kAveraging>
+         : options.actions == 4 ? learn_tile<Value, kRuns, 4, kExtras, kAveraging>
+                                : learn_tile<Value, kRuns, 0, kExtras, kAveraging>;
 }
 
-template <class Value, int kRuns, bool kPlain>
+template <class Value, int kRuns, Extras kExtras>
 Consumer for_averaging(const Options& options) {
-  return options.averaging ? for_actions<Value, kRuns, kPlain, true>(options) : for_actions<Value, kRuns, kPlain, false>(options);
+  return options.averaging ? for_actions<Value, kRuns, kExtras, true>(options) : for_actions<Value, kRuns, kExtras, false>(options);
 }
 
 template <class Value, int kRuns>
 Consumer for_options(const Options& options) {
-  const bool plain = !options.by_visits && !options.tracks_error;
-  return plain ? for_averaging<Value, kRuns, true>(options) : for_averaging<Value, kRuns, false>(options);
+  if (options.by_visits) return learn_tile<Value, kRuns, 0, Extras::kVisits, false>;
+  if (!options.tracks_error) return for_averaging<Value, kRuns, Extras::kNone>(options);
+  return options.pairs <= kErrorBlock ? for_averaging<Value, kRuns, Extras::kFewErrors>(options)
+                                      : for_averaging<Value, kRuns, Extras::kErrors>(options);
 }
 
 template <int kRuns>
 Consumer consumer(const Options& options) {
-  if (options.lanes == 8) return for_averaging<f32x8, kRuns, true>(options);
+  if (options.single) return for_averaging<f32x8, kRuns, Extras::kNone>(options);
+  if constexpr (kMostLanes == 8)
+    if (options.lanes == 8) return for_options<f64x8, kRuns>(options);
   if (options.lanes == 4) return for_options<f64x4, kRuns>(options);
   return options.lanes == 2 ? for_options<f64x2, kRuns>(options) : for_options<double, kRuns>(options);
 }

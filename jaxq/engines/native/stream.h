@@ -25,7 +25,7 @@ struct Clock {
   u64 rate_row;  // the first step's row in the table of stepsizes
 };
 
-struct Words {
+struct OneCounter {
   using Word = u32;
   JAXQ_INLINE void multiply(u32 x, u32 factor, u32& high, u32& low) {
     const u64 product = u64{x} * factor;
@@ -33,26 +33,26 @@ struct Words {
   }
 };
 
-// Philox 4x32-10, in place. `Lanes` says how many counters a word holds and how to multiply them.
+constexpr int kRounds = 10;
+
+// One round of Philox 4x32-10, in place. `Lanes` says how many counters a word holds and how to multiply them.
 template <class Lanes>
-JAXQ_INLINE void philox(u64 seed, typename Lanes::Word (&x)[4]) {
-  u32 k0 = u32(seed), k1 = seed >> 32;
+JAXQ_INLINE void philox_round(u64 seed, u32 round, typename Lanes::Word (&x)[4]) {
+  const u32 k0 = u32(seed) + round * 0x9E3779B9u, k1 = u32(seed >> 32) + round * 0xBB67AE85u;
+  typename Lanes::Word high0, low0, high1, low1;
+  Lanes::multiply(x[0], 0xD2511F53u, high0, low0);
+  Lanes::multiply(x[2], 0xCD9E8D57u, high1, low1);
+  x[0] = high1 ^ (x[1] ^ k0), x[1] = low1, x[2] = high0 ^ (x[3] ^ k1), x[3] = low0;
+}
+
+JAXQ_INLINE void block_bits(u64 seed, u32 run, u32 stream, u64 block, u32 (&bits)[4]) {
+  bits[0] = u32(block), bits[1] = block >> 32, bits[2] = run, bits[3] = stream;
 #ifdef __CUDACC__
 #pragma unroll
 #else
 #pragma GCC unroll 10
 #endif
-  for (int round = 0; round < 10; round++, k0 += 0x9E3779B9u, k1 += 0xBB67AE85u) {
-    typename Lanes::Word high0, low0, high1, low1;
-    Lanes::multiply(x[0], 0xD2511F53u, high0, low0);
-    Lanes::multiply(x[2], 0xCD9E8D57u, high1, low1);
-    x[0] = high1 ^ (x[1] ^ k0), x[1] = low1, x[2] = high0 ^ (x[3] ^ k1), x[3] = low0;
-  }
-}
-
-JAXQ_INLINE void block_bits(u64 seed, u32 run, u32 stream, u64 block, u32 (&bits)[4]) {
-  bits[0] = u32(block), bits[1] = block >> 32, bits[2] = run, bits[3] = stream;
-  philox<Words>(seed, bits);
+  for (int round = 0; round < kRounds; round++) philox_round<OneCounter>(seed, round, bits);
 }
 
 // Chosen without an index, which would move the block from a GPU's registers to its memory.
