@@ -1,1 +1,1 @@
-"""Speed and memory, each figure beside its rivals in one run. Run `make bench`."""
+"""Speed and memory, each figure beside its peer in one run. Run `make bench`."""
