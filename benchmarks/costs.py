@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from pyarrow import csv, parquet
 
 import jaxq
 
-from .measuring import Budget, Cells, Row, in_new_process, in_turns, peak_mb, seconds
+from .measuring import Budget, Cells, Floats, Row, in_new_process, in_turns, peak_mb, seconds
 from .studies import ALPHAS, GRID, RUNS, SOFT_Q, sparse_problem, tail_averages
 
 Figures = dict[str, float]  # by what each measures
@@ -69,7 +70,7 @@ def growing_table(budget: Budget) -> Figures:
     return figures
 
 
-def median_ratio(times: np.ndarray) -> float:
+def median_ratio(times: Floats) -> float:
     return float(np.median(times[:, 0] / times[:, 1]))
 
 
@@ -87,7 +88,8 @@ def logs(budget: Budget) -> Figures:
             csv.write_csv(pa.table(columns), path := Path(folder, "log.csv"))
             times = in_turns(partial(jaxq.read_log, path), partial(csv.read_csv, path), budget.pairs, time.process_time)
             figures[f"The same from CSV ÷ pyarrow alone, in processor time, with {kind}"] = median_ratio(times)
-    return figures | {"`estimate` of that log's 5,000 pairs, s": seconds(partial(jaxq.estimate, log, 0.9))}
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of bias, on this log of pure noise
+        return figures | {"`estimate` of that log's 5,000 pairs, s": seconds(partial(jaxq.estimate, log, 0.9))}
 
 
 def prediction(budget: Budget) -> Figures:
