@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from .measuring import Budget, Cells, Disagreement, Row
+from .page import ROOT
 
-ROOT = Path(__file__).parent.parent
 EARLIER, EARLIER_NAME = "d93c653", "jaxq 0.2.0, commit d93c653"
 DIVISOR, QUICK_DIVISOR = 4, 1000  # of the steps
 
@@ -23,9 +23,11 @@ SCRIPT = """
 import runpy, sys
 from importlib import import_module
 
-package, divisor, output = sys.argv[1:]
-for name in import_module(f"{package}.registry").FIGURES:
-    import_module(f"{package}.{name}").FULL["steps"] //= int(divisor)
+import jaxq.cli.program  # which finds the experiments
+
+divisor, output = sys.argv[1:]
+for name in import_module("jaxq.experiments.registry").FIGURES:
+    import_module(f"jaxq.experiments.{name}").FULL["steps"] //= int(divisor)
 sys.argv[1:] = "reproduce", "figures", "--output", output
 runpy.run_module("jaxq", run_name="__main__")
 """
@@ -51,13 +53,13 @@ def built_earlier() -> Path | None:
     return folder
 
 
-def reproduce(folder: Path, package: str, divisor: int) -> tuple[float, pd.DataFrame]:
+def reproduce(folder: Path, divisor: int) -> tuple[float, pd.DataFrame]:
     """The processor seconds that the jaxq in `folder` takes from an empty cache, and what its figures measure."""
     with tempfile.TemporaryDirectory() as output:
         # -S leaves out the hook of an editable install, which would import this clone's jaxq on both sides.
         path = os.pathsep.join([str(folder), *site.getsitepackages()])
         environment = os.environ | {"PYTHONPATH": path, "JAXQ_CACHE": str(Path(output, "cache"))}
-        command = [sys.executable, "-S", "-c", SCRIPT, package, str(divisor), output]
+        command = [sys.executable, "-S", "-c", SCRIPT, str(divisor), output]
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         subprocess.run(command, cwd=output, env=environment, check=True, stdout=subprocess.DEVNULL)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -70,8 +72,8 @@ def against_earlier(budget: Budget) -> list[Cells]:
     case = "`make figures`" + (f", with 1/{divisor} of its steps" if divisor > 1 else "")
     if not (earlier := built_earlier()):
         return [{"Case": case, "Against": EARLIER_NAME, "Ratio": "not measured: this copy lacks git or that commit"}]
-    ours, our_measures = reproduce(ROOT, "experiments", divisor)
-    theirs, their_measures = reproduce(earlier, "jaxq.experiments", divisor)
+    ours, our_measures = reproduce(ROOT, divisor)
+    theirs, their_measures = reproduce(earlier, divisor)
     if not np.allclose(our_measures.value, their_measures.value, rtol=1e-6, atol=0):
         raise Disagreement(f"The figures now measure\n{our_measures}\nand they used to measure\n{their_measures}")
     return [

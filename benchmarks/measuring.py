@@ -16,7 +16,8 @@ Program = Callable[[int, int], Floats]  # given the runs and the steps, it retur
 Call = Callable[[], object]
 Clock = Callable[[], float]
 Cells = dict[str, str | float]  # a line of a table, by column
-Arguments, Returned = ParamSpec("Arguments"), TypeVar("Returned")
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 STANDARD_ERRORS = 5
 

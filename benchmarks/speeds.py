@@ -9,7 +9,7 @@ from experiments.logistic_sgd import DATA, SGD
 
 from . import control, studies
 from .measuring import Program, Row
-from .peers import exploring, in_c, in_jax, logistic, walking
+from .peers import exploring, in_c, in_jax, logistic, toolbox, walking
 from .races import Race, Side
 from .studies import ALPHAS, ATOMS, EXPLORER, GRID, LAMBDA, RUNS, sparse_problem, tail_averages
 
@@ -18,6 +18,7 @@ FEATURES = jaxq.envs.random_features(RANDOM, 10)
 EIGHT = np.geomspace(0.1, 0.4, 8)
 
 BUILT_IN = Side(tail_averages(), 2**19)
+ALONE = Side(tail_averages(stepsizes=ALPHAS[:1]), 2**26, runs=1, updates=1)
 EXPECTED_SARSA = Side(tail_averages(rule=studies.EXPECTED_SARSA), 2**19)
 SOFT_Q = Side(tail_averages(rule=studies.SOFT_Q), 2**16)
 DOUBLE_Q = Side(tail_averages(rule=jaxq.rules.double_q()), 2**17)
@@ -49,13 +50,12 @@ def share(case: str, ours: Side, other: str = "plain", theirs: Side = BUILT_IN) 
 PROGRAMS: dict[str, Row] = {
     "textbook": against_jax("textbook JAX", in_jax.textbook_error),
     "rlax": against_jax("rlax", in_jax.rlax_error),
+    "pymdptoolbox": Race(
+        "one run, one stepsize", ALONE, "pymdptoolbox", replace(ALONE, program=toolbox.q_learning, steps=2**15), None
+    ),
     "scan": Race("256 runs", BUILT_IN, "jaxq's scan engine", Side(tail_averages(engine="scan"), 2**14), (256, 2000)),
     "q-learning": against_numba("256 runs", BUILT_IN, walking.tabular()),
-    "one-run": against_numba(
-        "one run, one stepsize",
-        Side(tail_averages(stepsizes=ALPHAS[:1]), 2**26, runs=1, updates=1),
-        walking.tabular(alphas=ALPHAS[:1]),
-    ),
+    "one-run": against_numba("one run, one stepsize", ALONE, walking.tabular(alphas=ALPHAS[:1])),
     "short-runs": against_numba("65,536 runs of 3,000 steps", Side(tail_averages(), 3000, 65_536), walking.tabular()),
     "many-states": against_numba(
         "1,000 states", Side(tail_averages(THOUSAND), 2**17), walking.tabular(mdp=THOUSAND), check=(256, 20_000)

@@ -18,7 +18,7 @@ def tables_of(mdp: jaxq.MDP, *, by_pair: bool) -> Tables:
     """A table for each pair, or else one for each state, which also draws a uniform action."""
     group = mdp.pair if by_pair else mdp.pair // mdp.n_actions
     alias = alias_tables(group, whole_masses(group, mdp.probability))
-    pair, successor, reward = (column[alias.item] for column in (mdp.pair, mdp.successor, mdp.reward))
+    pair, successor, reward = mdp.pair[alias.item], mdp.successor[alias.item], mdp.reward[alias.item]
     slots = slot_rows(alias, alias.cursor[successor])
     return slots, alias.cursor, pair.astype(np.uint32), (successor * mdp.n_actions).astype(np.uint32), reward
 

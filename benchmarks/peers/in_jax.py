@@ -72,7 +72,7 @@ def balance(balancer: Balancer, _: None) -> tuple[Balancer, Array]:
     key, for_action, for_reset = jax.random.split(key, 3)
     chance = jax.random.uniform(for_action)  # below ε, it also picks the action
     action = jnp.where(chance < EPSILON, chance < EPSILON / 2, action_values(net, state).argmax())
-    after, _, reward, ended = POLE.step(state, action, key)
+    after, _, reward, ended = jax.tree.map(jnp.asarray, POLE.step(state, action, key))
     t = SimpleNamespace(state=state, action=action, reward=reward, next_state=after, discount=POLE.gamma * ~ended)
     net = learn(net, cast(jaxq.Transition, t), POLE_STEPSIZE)
     return (net, jnp.where(ended, POLE.reset(for_reset)[0], after), key), ended
