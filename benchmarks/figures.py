@@ -48,7 +48,9 @@ def built_earlier() -> Path | None:
             if not git("archive", "--prefix=jaxq/", "--output", archive, EARLIER):
                 return None
             install = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
-            subprocess.run([*install, "--no-build-isolation", "--target", installed, archive], check=True)
+            subprocess.run(
+                [*install, "--no-build-isolation", "--no-compile", "--target", installed, archive], check=True
+            )
             installed.rename(folder)
     return folder
 
