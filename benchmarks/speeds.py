@@ -56,7 +56,9 @@ PROGRAMS: dict[str, Row] = {
     "scan": Race("256 runs", BUILT_IN, "jaxq's scan engine", Side(tail_averages(engine="scan"), 2**14), (256, 2000)),
     "q-learning": against_numba("256 runs", BUILT_IN, walking.tabular()),
     "one-run": against_numba("one run, one stepsize", ALONE, walking.tabular(alphas=ALPHAS[:1])),
-    "short-runs": against_numba("65,536 runs of 3,000 steps", Side(tail_averages(), 3000, 65_536), walking.tabular()),
+    "short-runs": against_numba(
+        "65,536 runs of 3,000 steps", Side(tail_averages(), 3000, 65_536), walking.with_last_iterates()
+    ),
     "many-states": against_numba(
         "1,000 states", Side(tail_averages(THOUSAND), 2**17), walking.tabular(mdp=THOUSAND), check=(256, 20_000)
     ),

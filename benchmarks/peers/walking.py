@@ -16,14 +16,15 @@ from .drawing import Tables, draw, seeded, share_to_come, split_mix, tables_of
 Kernel = Callable[[Tables, Floats, float, int, Floats], None]
 
 
-def table_kernel(rule: str, width: int, n_actions: int, *, replays: bool = False) -> Kernel:
+def table_kernel(rule: str, width: int, n_actions: int, *, replays: bool = False, keeps_last: bool = False) -> Kernel:
+    """With `keeps_last`, a run's part of `out` has room for its last iterate after its tail average."""
     is_double, is_soft, is_expected = rule == "double Q", rule == "soft Q", rule == "expected SARSA"
 
     @njit(parallel=True, fastmath=True)
     def learn(tables: Tables, alphas: Floats, gamma: float, steps: int, out: Floats) -> None:
         slots, cursors, pair, row, reward = tables
         for run in prange(len(out)):
-            size = out.shape[1]
+            size = out.shape[1] // (1 + keeps_last)
             q, total = np.zeros(((1 + is_double) * size, width)), out[run]
             state, bits = split_mix(seeded(run))
             cursor = cursors[bits % len(cursors)]
@@ -56,6 +57,10 @@ def table_kernel(rule: str, width: int, n_actions: int, *, replays: bool = False
                     change = alphas[w] * (r + gamma * value - q[own + i, w])
                     q[own + i, w] += change
                     total[i, w] += weight * change * (0.5 if is_double else 1.0)
+            if keeps_last:
+                for i in range(size):
+                    for w in range(width):
+                        total[size + i, w] = q[i, w]
 
     return learn
 
@@ -174,6 +179,13 @@ def on_model(learn: Kernel, mdp: jaxq.MDP, alphas: Floats, size: int, *, by_pair
 
 def tabular(rule: str = "Q-learning", mdp: jaxq.MDP = GRID, alphas: Floats = ALPHAS) -> Program:
     return on_model(table_kernel(rule, len(alphas), mdp.n_actions), mdp, alphas, mdp.available.size)
+
+
+def with_last_iterates() -> Program:
+    """Q-learning that keeps both of jaxq's default records, which matters only with very many runs."""
+    size, learn = GRID.available.size, table_kernel("Q-learning", len(ALPHAS), GRID.n_actions, keeps_last=True)
+    both = on_model(learn, GRID, ALPHAS, 2 * size)
+    return lambda runs, steps: both(runs, steps)[..., :size]
 
 
 def linear(mdp: jaxq.MDP, features: Floats) -> Program:
