@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # it loads its large submodules on first use, and every simulation imports this file
 from numpy.typing import NDArray
-from scipy.integrate import BDF
 
 from .visits import Floats
 
@@ -66,7 +66,9 @@ def by_flow(field: Field, start: Floats) -> Floats | None:
     if field.vanishes(start, latest[0], ROUNDING):
         return start
     farthest, least = SINGULAR * field.scale(start), 1e-3 * FLOW_TOLERANCE * field.scale(0 * start)
-    flow = BDF(lambda _, point: field.value(point), 0, start, np.inf, rtol=FLOW_TOLERANCE, atol=least, jac=jacobian)
+    flow = scipy.integrate.BDF(
+        lambda _, point: field.value(point), 0, start, np.inf, rtol=FLOW_TOLERANCE, atol=least, jac=jacobian
+    )
     for _ in range(FLOW_STEPS):
         if not np.isfinite(latest[0]).all() or flow.step() is not None or not np.abs(flow.y).max() <= farthest:
             return None

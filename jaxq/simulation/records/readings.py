@@ -19,6 +19,7 @@ from ...core.recorder import Memory, Recorder, by_memory, labels_of
 from ...core.step import Carry
 from ...recorders.iterates import TailAverage
 from ..study.study import Study
+from .shelving import put_back
 from .windows import Steps, Windows, along, by_step, places, within
 
 RUNAWAY = 1e6  # times the largest value that the rewards and q0 can explain
@@ -220,6 +221,7 @@ def records(study: Study, runs: Held, step: int) -> Records:
         for recorder in at_the_end:
             shown[recorder.name][which] = read(recorder, carry.memories.get(recorder.memory or ""), carry.learner, step)
             mask(study, recorder, shown[recorder.name][which], lost[which])
+        jax.tree.map(put_back, runs.carry)
 
     runs.in_blocks(fill)
     reached = bisect_right(study.at, step)

@@ -15,6 +15,7 @@ from ...recorders.iterates import IterateSums, Sums, TailAverage, added
 from ..study.runs import Runs
 from ..study.study import Study
 from .readings import Held, Reader, Records, one_run, records
+from .shelving import shelved
 from .windows import Windows
 
 Arrays = dict[str, NDArray[Any]]
@@ -77,6 +78,11 @@ class Work:
             base=added(sums.base, sums.aside, running) if after.has_base else None,
             aside=np.zeros_like(running) if after.has_windows else None,
         )
+
+    def shelve(self) -> None:
+        """Make room for the records of finished runs. After this, only a copy of the work can go on."""
+        if self.held is not None:
+            self.held = self.held._replace(carry=jax.tree.map(shelved, self.held.carry))
 
     def of_runs(self, which: slice) -> Held:
         return self.held.of_runs(which)

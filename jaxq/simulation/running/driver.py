@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ...common.machine import RECORD_LESS, require_memory
+from ...common.machine import RECORD_LESS, require_memory, usable_cores
 from ...common.messages import Worded, counted
 from ...engines.engine import Engine
 from ...stepsizes.table import Fault
@@ -28,6 +28,7 @@ FASTEST_GROWTH = 8
 FEWEST_PAUSES, FEWEST_STOPS, MOST_STOPS, TRAIL_BYTES = 64, 32, 256, 2**22
 
 CPU_WAVE_BYTES = 2**25  # small enough to stay in the last cache
+RUNS_A_CORE = 512  # more gain the fused engine nothing, and a wave is copied on its way in and out
 REDUCED_WAVE_BYTES = 2**28
 DEVICE_SHARE = 0.25
 FEWEST_RUNS = 8  # for each device, while memory allows: cores and lanes need several
@@ -180,6 +181,8 @@ def wave_size(study: Study, engine: Engine) -> int:
     shown = 8 * study.columns * (entries + study.learned.size)
     limit = (engine.devices[0].memory_stats() or {}).get("bytes_limit") if engine.devices[0].platform != "cpu" else None
     most = int(limit * DEVICE_SHARE if limit else CPU_WAVE_BYTES) // each
+    if engine.name == "fused" and engine.devices[0].platform == "cpu":
+        most = min(most, RUNS_A_CORE * usable_cores())
     if study.reduce:
         most = min(most, REDUCED_WAVE_BYTES // (state + shown))
     most = devices * max(1, most, min(FEWEST_RUNS, FEWEST_RUNS_BYTES // (each + state)))

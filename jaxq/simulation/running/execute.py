@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -39,19 +40,19 @@ def execute(
     for caution in study.source.cautions():
         warn(caution)
     share = hosts.own_share(study, work or Work(), progress, checkpoint)  # on one host, that is all of it
+    return complete(study, share, engine_name, share.work)
 
-    def complete(begun: Work) -> Result:
-        """An interrupted call resumes by calling this again."""
-        with in_float64():
-            done, engine = finish(
-                share.study, engine_name, begun, progress=share.progress, path=share.path, again=complete
-            )
-            done = hosts.gathered(done, share.parts)
-        result = make_result(study, done, engine)
-        warn_of_divergence(result, done)
-        return result
 
-    return complete(share.work)
+def complete(study: Study, share: hosts.Share, engine_name: str, begun: Work) -> Result:
+    """An interrupted call resumes by calling this again."""
+    again = partial(complete, study, share, engine_name)
+    with in_float64():
+        done, engine = finish(share.study, engine_name, begun, progress=share.progress, path=share.path, again=again)
+        done = hosts.gathered(done, share.parts)
+    done.shelve()
+    result = make_result(study, done, engine)
+    warn_of_divergence(result, done)
+    return result
 
 
 def finish(
