@@ -15,6 +15,7 @@ from .interleaving import Interleaving, interleaved, learn_function
 from .source import Writer, always_needed
 from .spelling import RUN, line_count, type_of
 from .stores import Plan, Table, plan_stores
+from .table_uses import Use, table_uses
 from .translate import Translator
 
 WORTH_DRAWING_AHEAD = 30  # operations
@@ -39,6 +40,7 @@ class Plug(NamedTuple):
     operations_in_lanes: int  # those of them for which a loop can put the entries of one column in vector lanes
     scratch_bytes: int  # for each lane
     rounds_vary: bool  # whether a loop's length can depend on the column, so that columns cannot share a vector
+    uses: tuple[Use, ...]  # of each table
 
 
 def compile_step(
@@ -136,6 +138,7 @@ def written_out(
         learning.operations_in_lanes,
         learning.scratch_bytes,
         rounds_vary,
+        table_uses(plan, memories, nodes),
     )
 
 
