@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 OUTPUT ?= output
 UV_VERSION = 0.13.15
+NVDISASM_VERSION = 13.5.76
 # CUDA 13 needs driver 580 and compute capability 7.5 on every card, and CUDA 12 needs driver 525. CUDA= takes neither.
 CUDA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null | \
 	awk -F, '$$1 + 0 >= 525 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5 ? 13 : 12) }' | sort | head -n 1)
@@ -16,7 +17,7 @@ EXPERIMENTS = figure1 figure2 figure3 convergence constant_clt bias_expansion er
 	logistic_sgd mountain_car tiled_extrapolation random_walk collision reliability decisions
 RUN = $(VENV)/bin/python
 
-.PHONY: figures report $(EXPERIMENTS) test test-all test-core test-gpu test-arm test-clang test-floors lint notebooks bench docs wheel pins
+.PHONY: figures report $(EXPERIMENTS) test test-all test-core test-gpu test-cuda gpu-report gpu-code test-arm test-clang test-floors lint notebooks bench docs wheel pins
 
 figures report $(EXPERIMENTS): $(VENV)/.built
 	$(RUN) -m jaxq reproduce $@ --output $(OUTPUT) $(if $(QUICK),--quick)
@@ -33,18 +34,30 @@ test-core: $(VENV)/.built
 
 # Where $(PYTHON) already has what the engine tests need, this builds against it and needs no network.
 test-gpu:
-	@$(PYTHON) tests/engines/gpu_needs.py machine
-	@if $(PYTHON) tests/engines/gpu_needs.py packages; then \
+	@$(PYTHON) tests/gpu/needs.py machine
+	@if $(PYTHON) tests/gpu/needs.py packages; then \
 		$(MAKE) test-gpu-in ENGINE_PYTHON=$(PYTHON); \
 	else \
-		$(MAKE) $(VENV)/.built && $(RUN) -m pytest tests/engines --require-gpu; \
+		$(MAKE) $(VENV)/.built && $(RUN) -m pytest tests/gpu tests/engines --require-gpu; \
 	fi
 
 .PHONY: test-gpu-in
 test-gpu-in:
 	rm -rf build/gpu
 	$(ENGINE_PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --target build/gpu .
-	PYTHONPATH=build/gpu $(ENGINE_PYTHON) -m pytest tests/engines --require-gpu
+	PYTHONPATH=build/gpu $(ENGINE_PYTHON) -m pytest tests/gpu tests/engines --require-gpu
+
+# For a first try on a GPU. It builds against what $(PYTHON) has, installs nothing, and needs no network.
+gpu-report:
+	$(PYTHON) tests/gpu/report.py --output $(OUTPUT)/gpu-report.md
+
+# The CUDA path with no GPU: JAX's own plug-in, on a stand-in for NVIDIA's driver. QUICK=1 leaves out the thorough tests.
+STAND_IN = $(RUN) -m tests.gpu.stand_in $(VENV)/stand-in
+test-cuda: $(VENV)/.built $(VENV)/.stand-in
+	$(STAND_IN) $(RUN) -m pytest -n 2 --dist worksteal --require-gpu $(if $(QUICK),-m "not thorough") $(or $(TESTS),tests/gpu)
+
+gpu-code: $(VENV)/.built $(VENV)/.stand-in
+	$(STAND_IN) $(RUN) -m tests.gpu.machine_code
 
 # It needs GCC for 64-bit Arm and QEMU, and says so if they are missing.
 test-arm: $(VENV)/.built
@@ -102,6 +115,14 @@ $(VENV)/.pinned: $(PINS)
 
 $(VENV)/.docs: $(VENV)/.pinned requirements/docs.txt
 	$(RUN) -m uv pip install --quiet --python $(RUN) -r requirements/docs.txt
+	touch $@
+
+# Apart from the other packages, so that the other tests do not meet JAX's plug-in.
+CU = $(if $(filter 12,$(NVRTC)),-cu12)
+$(VENV)/.stand-in: $(VENV)/.pinned requirements/cuda$(NVRTC).txt
+	rm -rf $(VENV)/stand-in
+	$(RUN) -m uv pip install --quiet --python $(RUN) --no-deps --target $(VENV)/stand-in --constraint requirements/cuda$(NVRTC).txt \
+		jax-cuda$(NVRTC)-pjrt jax-cuda$(NVRTC)-plugin nvidia-cuda-nvcc$(CU) nvidia-cuda-runtime$(CU) nvidia-cuda-nvdisasm==$(NVDISASM_VERSION)
 	touch $@
 
 $(VENV)/.built: $(VENV)/.pinned pyproject.toml CMakeLists.txt $(wildcard jaxq/engines/native/*)

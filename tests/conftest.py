@@ -1,3 +1,4 @@
+import os
 import signal
 
 import jax
@@ -23,10 +24,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if jax.default_backend() == "gpu":
-        return
-    if config.getoption("--require-gpu"):
+    present = {"gpu": jax.default_backend() == "gpu", "stand_in": "STAND_IN_LOGS" in os.environ}
+    if config.getoption("--require-gpu") and not present["gpu"]:
         raise pytest.UsageError("JAX sees no GPU here.")
     for item in items:
-        if "gpu" in item.keywords:
-            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if any(item.get_closest_marker(need) and not is_met for need, is_met in present.items()):
+            item.add_marker(pytest.mark.skip(reason="needs a GPU, or the stand-in of make test-cuda"))

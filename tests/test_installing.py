@@ -49,7 +49,7 @@ def test_make_test_gpu_names_what_it_lacks(tmp_path, cards, lack):
 
 
 def test_the_packages_that_a_python_lacks_are_named():
-    done = subprocess.run([sys.executable, "-IS", ROOT / "tests/engines/gpu_needs.py", "packages"], capture_output=True)
+    done = subprocess.run([sys.executable, "-IS", ROOT / "tests/gpu/needs.py", "packages"], capture_output=True)
     assert done.returncode == 1
     assert b"cuda.core, filelock, jax," in done.stderr
 

@@ -8,14 +8,22 @@ import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax
 
 from .builds import HEADERS, cached_build
 from .compiler.graph import Unsupported
+from .cuda_source import Card
+
+if TYPE_CHECKING:
+    from cuda.core import Kernel
 
 logger = logging.getLogger("jaxq")
 # A build from NVRTC's own cache comes with no report of its registers. Older versions refuse the option to turn it off.
 FIRST_WITH_A_CACHE = 12, 9
+# These report the registers, and keep the PTX in the cubin, where profilers and the tests' stand-in driver read it.
+PTXAS_OPTIONS = "-v", "-lineinfo"
 
 
 class Build(NamedTuple):
@@ -47,7 +55,7 @@ def build_kernel(source: str, architecture: str) -> Build:
             std="c++17",
             fma=False,
             include_path=str(HEADERS),
-            ptxas_options="-v",
+            ptxas_options=list(PTXAS_OPTIONS),
             no_cache=load_nvrtc() >= FIRST_WITH_A_CACHE,
         )
         log = io.StringIO()
@@ -55,7 +63,7 @@ def build_kernel(source: str, architecture: str) -> Build:
         return json.dumps(log.getvalue()).encode() + b"\n" + bytes(cubin)
 
     try:
-        built = cached_build(build, source, architecture, str(load_nvrtc()), version("cuda-core"))
+        built = cached_build(build, source, architecture, str(load_nvrtc()), version("cuda-core"), *PTXAS_OPTIONS)
     except Exception as error:  # cuda.core has no public class for its errors
         raise Unsupported(f"the build with NVRTC failed: {' '.join(str(error).split())[:300]}") from error
     report, _, cubin = built.partition(b"\n")
@@ -67,15 +75,29 @@ def build_kernel(source: str, architecture: str) -> Build:
     return found
 
 
-def shared_memory_limit(device: int) -> int:
-    """For a block that opts in to more than the usual 48 KB."""
-    from cuda.core import Device
-
-    return Device(device).properties.max_shared_memory_per_block_optin
+def number_of(device: jax.Device) -> int:
+    """As the driver knows it."""
+    return device.local_hardware_id or 0
 
 
 @cache
-def loaded_kernel(source: str, architecture: str, shared_bytes: int, devices: tuple[int, ...]) -> Any:
+def card_of(device: jax.Device) -> Card:
+    from cuda.core import Device
+
+    facts = Device(number_of(device)).properties
+    return Card(
+        architecture=f"sm_{facts.compute_capability_major}{facts.compute_capability_minor}",
+        multiprocessors=facts.multiprocessor_count,
+        most_blocks=facts.max_blocks_per_multiprocessor,
+        shared_bytes=facts.max_shared_memory_per_multiprocessor,
+        block_shared_bytes=facts.max_shared_memory_per_block_optin,
+        reserved_bytes=facts.reserved_shared_memory_per_block,
+        float64_cost=facts.single_to_double_precision_perf_ratio,
+    )
+
+
+@cache
+def loaded_kernel(source: str, architecture: str, shared_bytes: int, devices: tuple[int, ...]) -> "Kernel":
     """Kept for good: compiled programs hold its address."""
     from cuda.bindings import driver
     from cuda.core import ObjectCode

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 LIBRARY = "_jaxq_native"
+# The CPU's comes first: JAX reports a handler that is too old, where its CUDA plug-in drops one without a word.
 TARGETS = {"jaxq_advance": "cpu", "jaxq_launch": "CUDA"}
 
 
@@ -28,6 +29,12 @@ def library_fault() -> str | None:
         for name, platform in TARGETS.items():
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), platform=platform)
     except (OSError, AttributeError, RuntimeError) as error:
+        if "API version" in str(error):  # XLA keeps each version of its interface for twelve months at least
+            return (
+                f"jaxq's native library was built for a version of XLA's interface that JAX {jax.__version__} does not "
+                "accept. Upgrade jaxq, or build it for this JAX: install scikit-build-core, then reinstall jaxq with "
+                "pip install --force-reinstall --no-deps --no-build-isolation --no-cache-dir --no-binary jaxq"
+            )
         return f"jaxq's native library does not load ({error}). Reinstall jaxq on this machine with --no-cache-dir"
     return None
 

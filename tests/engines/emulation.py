@@ -3,27 +3,42 @@
 Generated code runs here as programs of its own. A `call` is a function of the engine's name that calls `simulate`.
 """
 
+import inspect
 import shlex
 import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
-from jaxq.engines import choice, cpu, cpu_build, cuda, cuda_build, engine, plugs, q_learning_plug, scan, self_check
+from jaxq.engines import (
+    choice,
+    cpu,
+    cpu_build,
+    cuda,
+    cuda_build,
+    cuda_source,
+    engine,
+    library,
+    plugs,
+    q_learning_plug,
+    scan,
+    self_check,
+)
 from jaxq.engines.builds import HEADERS
 from jaxq.engines.compiler import shapes, translate
 from jaxq.engines.compiler.scalars import Scalars
 from jaxq.simulation.running import execute
 
+H100 = cuda_source.Card(
+    "sm_90", 132, most_blocks=32, shared_bytes=233_472, block_shared_bytes=232_448, reserved_bytes=1024, float64_cost=2
+)
 HERE = Path(__file__).parent
 SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
-H100_SHARED_BYTES = 232_448
 ARM_KERNEL_FLAGS = [  # as in CMakeLists.txt
     *("-std=c++17", "-O3", "-fPIC", "-ffp-contract=off", "-w"),
     *("-DJAXQ_KERNEL=kernel_baseline", "-DJAXQ_FILL_BITS=fill_bits_baseline"),
@@ -128,55 +143,69 @@ def built_for(card, source):
     return cuda_build.build_kernel(source, card)
 
 
-def cuda_source(call, monkeypatch, shared_limit):
-    """The kernel that the call would load on a card with this much shared memory."""
-    task, load = task_of(call), mock.Mock(return_value=SimpleNamespace(handle=0))
-    monkeypatch.setattr(cuda, "loaded_kernel", load)
-    monkeypatch.setattr(cuda, "shared_memory_limit", lambda device: shared_limit)
-    monkeypatch.setattr(cuda.CudaEngine, "architecture", lambda engine: "absent")
-    with jax.enable_x64(True):
-        cuda.CudaEngine(task, jax.devices("cpu")[:1])
-    return load.call_args.args[0]
+def kernels_of(call, card=H100):
+    """The kernels that the call would load on such a card, in the order of their turns."""
+    return list(cuda_source.kernels_for(task_of(call), card, devices=1).values())
+
+
+def keep_scan_on_the_cpu(monkeypatch):
+    """It is then a reference that owes nothing to the GPU."""
+    monkeypatch.setattr(choice, "ScanEngine", lambda task, devices: scan.ScanEngine(task, jax.devices("cpu")[:1]))
+
+
+def pretend_the_card_has(monkeypatch, **facts):
+    card = cuda_build.card_of(jax.devices()[0])._replace(**facts)
+    for module in (cuda, choice):
+        monkeypatch.setattr(module, "card_of", lambda device: card)
+
+
+def forget_checks_and_warnings(monkeypatch):
+    monkeypatch.setattr(self_check, "passed", set())
+    choice.warn_once.cache_clear()
+
+
+def trust_kernels(monkeypatch):
+    """Leave out the check of each kernel's first use."""
+    monkeypatch.setattr(choice, "require_agreement", lambda *arguments: None)
+
+
+def miscompile_kernels(monkeypatch):
+    load = cuda.loaded_kernel
+    monkeypatch.setattr(cuda, "loaded_kernel", lambda source, *rest: load(source.replace(" - ", " + "), *rest))
+
+
+def engine_of(call, name):
+    """The one that is chosen for the call, which is stopped before it takes a step."""
+    size = mock.Mock(side_effect=InterruptedError)
+    with mock.patch.object(execute, "wave_size", size), pytest.raises(InterruptedError):
+        call(name)
+    return size.call_args.args[1]
+
+
+def compiled_for(devices, call, *, stops=0):
+    """What XLA makes of the call's last kernel for devices that are absent, and the state that it updates.
+
+    With `stops`, it is the program that keeps a trail.
+    """
+    task, nothing = task_of(call), mock.Mock(handle=1)
+    absent = mock.patch.multiple(cuda, card_of=lambda _: H100, number_of=id, loaded_kernel=lambda *_: nothing)
+    unplaced = mock.patch.object(cuda.CudaEngine, "place", lambda self, arrays, spec=None: arrays)
+    with absent, unplaced, jax.enable_x64(True):
+        library.library_fault()  # which registers the handler
+        chosen, turn = cuda.CudaEngine(task, devices), task.turns[-1]
+        runs = np.arange(task.runs + -task.runs % cuda_source.WARP, dtype=np.uint32)
+        (share,) = chosen.load(self_check.first_carry(task, runs), runs, len(runs), stops)
+        kernel, options, state = cuda.advance, chosen.options(turn), share.state
+        if stops:
+            kernel, options, state = engine.through, (kernel, options), (state, share.trail)
+        clock = np.zeros((stops, 4) if stops else 4, np.uint64)
+        arguments = state, runs, chosen.constants_at(turn), clock, np.zeros((1, task.columns))
+        run = engine.program_for(kernel, options, chosen.mesh, *arguments)
+    return inspect.getclosurevars(run).nonlocals["program"], share.state
 
 
 def pretend_nvrtc_is(monkeypatch, release):
     monkeypatch.setattr(cuda_build, "load_nvrtc", lambda: release)
-
-
-class EmulatedGpu:
-    """Makes every device pass for a CUDA one. All but the driver and XLA's call of the kernel is the real thing."""
-
-    def __init__(self, monkeypatch, folder, flags=()):
-        self.folder, self.flags, self.shared_limit = folder, flags, H100_SHARED_BYTES
-        self.sources, self.programs, self.shared_bytes = [], [], []
-        self.monkeypatch = monkeypatch
-        choice.warn_once.cache_clear()
-        leave_uncompiled(monkeypatch, cuda.advance)
-        monkeypatch.setattr(choice, "is_cuda", lambda device: True)
-        monkeypatch.setattr(choice, "has_cuda_core", lambda: True)
-        monkeypatch.setattr(self_check, "passed", set())
-        monkeypatch.setattr(cuda.CudaEngine, "architecture", lambda engine: "emulated")
-        monkeypatch.setattr(cuda, "shared_memory_limit", lambda device: self.shared_limit)
-        monkeypatch.setattr(cuda, "loaded_kernel", lambda *arguments: self.load(*arguments))
-        monkeypatch.setattr(cuda, "call_in_place", lambda *arguments, **launch: self.launch(*arguments, **launch))
-
-    def beside_cores(self, cores):
-        self.monkeypatch.setattr(scan, "usable_cores", lambda: cores)
-
-    def trust(self):
-        """Leave out the check of each kernel's first use."""
-        self.monkeypatch.setattr(choice, "require_agreement", lambda *arguments: None)
-
-    def load(self, source, architecture, shared_bytes, devices):
-        if source not in self.sources:
-            self.sources.append(source)
-            self.programs.append(build_program("emulator.cc", source, self.folder, self.flags))
-        return SimpleNamespace(handle=self.sources.index(source))
-
-    def launch(self, target, arguments, state, *, kernel, grid, block, shared_bytes):
-        assert shared_bytes <= self.shared_limit
-        self.shared_bytes.append(shared_bytes)
-        return run_program(self.programs[kernel], [grid, block, shared_bytes], [*arguments, *state])[len(arguments) :]
 
 
 class EmulatedArm:

@@ -1,6 +1,5 @@
 """On a GPU machine, engine="fused" is the CUDA kernel, so these are its tests too."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -113,13 +112,3 @@ with warnings.catch_warnings(record=True) as caught:
 print(results[1].engine, sum("compiler" in str(w.message) for w in caught), int(results[0].visits.sum()))
 """
     assert run_python(code, JAX_PLATFORMS="cpu").split() == ["scan", "1", "100"]
-
-
-@pytest.mark.gpu
-def test_auto_keeps_one_run_on_the_cpu_and_sends_many_to_the_gpu():
-    def place(runs, engine):
-        result = jaxq.simulate(jaxq.envs.gridworld_1x3(), 0.1, 10, runs, engine=engine)
-        return result.engine, jax.devices()[0].device_kind in result.device
-
-    assert place(1, "auto") == ("fused", False)
-    assert place(20_000, "auto") == place(1, "fused") == ("fused", True)

@@ -1,4 +1,4 @@
-"""Functions and sizes that users meet compile, for the CPU and for a GPU, and give JAX's values."""
+"""Functions and sizes that users meet compile, and give JAX's values. tests/gpu runs these on a GPU too."""
 
 import re
 from functools import reduce
@@ -10,7 +10,7 @@ import pytest
 from jax import lax
 
 import jaxq
-from tests.engines.emulation import EmulatedGpu, built_for, plug_of
+from tests.engines.emulation import plug_of
 from tests.engines.harness import assert_engines_agree, assert_same_state, final_state, simulation
 from tests.support import assert_close
 
@@ -37,20 +37,8 @@ def everyday(edges, table, words):
     }
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request, monkeypatch, tmp_path):
-    """On the GPU, the kernel runs in the emulator, and NVRTC must then build it."""
-    gpu = EmulatedGpu(monkeypatch, tmp_path) if request.param == "cuda" else None
-    if gpu:
-        gpu.trust()  # each test makes a check of its own
-    yield
-    if gpu:
-        pytest.importorskip("cuda.core")
-        assert built_for("sm_90", gpu.sources[-1]).registers > 0
-
-
 @pytest.mark.slow
-def test_everyday_functions_give_the_values_of_jax(device):
+def test_everyday_functions_give_the_values_of_jax():
     with jax.enable_x64(True):
         expected = jax.tree.map(np.asarray, jax.jit(everyday)(*ARRAYS))
     start = ARRAYS, jax.tree.map(np.zeros_like, expected)
@@ -59,7 +47,7 @@ def test_everyday_functions_give_the_values_of_jax(device):
 
 
 @pytest.mark.slow
-def test_the_64th_name_may_be_a_loop_counter(device):
+def test_the_64th_name_may_be_a_loop_counter():
     """Names are numbered in order, and i64 is a type."""
 
     def rule_with(sums_before):
@@ -78,7 +66,7 @@ def test_the_64th_name_may_be_a_loop_counter(device):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("actions", "behaviour"), [(65, "epsilon_greedy"), (200, "softmax")])
-def test_exploring_among_many_actions(actions, behaviour, device):
+def test_exploring_among_many_actions(actions, behaviour):
     def run(engine):
         explorer = getattr(jaxq.behaviours, behaviour)(0.3)
         return jaxq.simulate(mdp, 0.1, 300, 32, behaviour=explorer, burn_in=0, engine=engine)
@@ -88,7 +76,7 @@ def test_exploring_among_many_actions(actions, behaviour, device):
 
 
 @pytest.mark.slow
-def test_a_learner_that_keeps_the_words_of_a_key(device):
+def test_a_learner_that_keeps_the_words_of_a_key():
     def update(state, t, alpha):
         q, words = state
         key, used = jax.random.split(jax.random.wrap_key_data(words))

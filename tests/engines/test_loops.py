@@ -9,7 +9,7 @@ import pytest
 from jax import lax, random
 
 import jaxq
-from tests.engines.emulation import EmulatedGpu, built_for, plug_of
+from tests.engines.emulation import plug_of
 from tests.engines.harness import MDP, assert_same_state, final_state, simulation
 from tests.support import assert_close
 
@@ -111,15 +111,6 @@ def on_scan(name):
 @pytest.mark.parametrize("name", RULES)
 def test_they_agree_with_scan(name):
     assert_same_state(final_state(*RULES[name](), steps=9), on_scan(name))
-
-
-@pytest.mark.slow
-def test_a_loop_agrees_with_scan_when_emulated_and_compiles_for_a_gpu(monkeypatch, tmp_path):
-    gpu = EmulatedGpu(monkeypatch, tmp_path)
-    gpu.trust()
-    assert_same_state(final_state(*RULES["Dyna-Q"](), steps=9), on_scan("Dyna-Q"))
-    pytest.importorskip("cuda.core")
-    assert built_for("sm_90", gpu.sources[0]).spilled_bytes == 0
 
 
 def test_a_loop_in_a_branch_that_is_not_taken_has_no_rounds():

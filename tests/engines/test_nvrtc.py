@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import jaxq
-from tests.engines.emulation import built_for, cuda_source, pretend_nvrtc_is
+from tests.engines.emulation import built_for, kernels_of, pretend_nvrtc_is
 from tests.engines.harness import MDP
 from tests.support import run_python
 
@@ -27,7 +27,7 @@ def test_the_kernel_compiles_for_the_oldest_card(monkeypatch):
         return jaxq.simulate(MDP, [0.1, 0.3, 0.5], 100, burn_in=0, engine=engine)
 
     monkeypatch.setenv("JAXQ_CACHE", "off")
-    build = built_for(OLDEST_CARD[major], cuda_source(call, monkeypatch, shared_limit=2**16))
+    build = built_for(OLDEST_CARD[major], kernels_of(call)[0].source)
     assert re.match(rb"\x7fELF.*advance_runs", build.cubin, re.DOTALL)
     assert (build.registers > 0, build.spilled_bytes) == (True, 0)
 

@@ -8,8 +8,8 @@ import pytest
 from jax import lax
 
 import jaxq
-from tests.engines.emulation import SANITIZERS, EmulatedGpu, forget_to_clamp, sanitized_on_the_cpu
-from tests.engines.harness import MDP, RUNS, apart_at_first, assert_engines_agree, simulation
+from tests.engines.emulation import SANITIZERS, forget_to_clamp, sanitized_on_the_cpu
+from tests.engines.harness import MDP, RUNS, apart_at_first, simulation
 from tests.engines.random_rules import MODES, random_rule
 
 WILD = np.array([[-(2**63), 2**63 - 1, -(2**31), 2**31], [-1, 6, -7, 4], [5, 3, 2**32 + 1, -5]])
@@ -67,15 +67,6 @@ def test_an_exploring_loop_is_clean_from_the_first_and_the_last_pair(tmp_path):
 
     before, after = sanitized_on_the_cpu(call, tmp_path, state=[0, 5], action=[0, 3], age=[-5, 2**40])
     assert (after[0] - before[0]).sum() == 2 * 20 * RUNS  # the visits
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("shared_limit", [0, 2**17])
-def test_the_cuda_loop_is_clean(shared_limit, monkeypatch, tmp_path):
-    gpu = EmulatedGpu(monkeypatch, tmp_path, SANITIZERS)
-    gpu.shared_limit = shared_limit
-    assert_engines_agree(*wild_rule(), steps=20)
-    assert bool(gpu.shared_bytes[0]) == bool(shared_limit)
 
 
 def test_a_missing_clamp_is_caught(monkeypatch, tmp_path):

@@ -1,16 +1,14 @@
 """Sums and means of the iterates keep their digits, however far away the run began and however often it is read."""
 
 import math
-from functools import partial
 
 import numpy as np
 import pytest
 import xarray as xr
 
 import jaxq
-from tests.engines.emulation import EmulatedGpu
 from tests.interrupting import on_progress
-from tests.support import ENGINES, assert_close, assert_has_numbers, awkward_mdp, one_state, plain_loop
+from tests.support import ENGINES, assert_has_numbers, awkward_mdp, one_state, plain_loop
 
 MDP = awkward_mdp(0)
 RECORDS = ("last", "tail_average", "partial_sum", "tail_sum")
@@ -73,14 +71,6 @@ def test_many_steps_read_in_one_call_change_no_bit(options):
     assert calls.count(500 * 3) < 70 <= calls.count(500 * 1000)
     assert_has_numbers(results[0])
     xr.testing.assert_identical(results[0].data, results[1].data.isel(run=slice(3)))
-
-
-@pytest.mark.slow
-def test_many_steps_are_read_from_the_layout_of_the_gpu_kernel(monkeypatch, tmp_path):
-    call = partial(jaxq.simulate, MDP, [0.1, 0.3], 70, 37, at=range(70), burn_in=0, record="last")
-    expected, gpu = call(), EmulatedGpu(monkeypatch, tmp_path)
-    assert_close(call(engine="fused"), expected)
-    assert len(gpu.shared_bytes) >= 70
 
 
 def test_an_older_checkpoint_whose_sums_have_lost_their_digits_starts_over(tmp_path):

@@ -15,6 +15,7 @@ namespace {
 using LaunchKernel = int (*)(void* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                              unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream_st*, void** parameters,
                              void** extra);
+using ErrorName = int (*)(int status, const char** name);
 
 // The kernel takes every argument buffer. The results alias the last of them.
 ffi::Error Launch(CUstream_st* stream, ffi::RemainingArgs arguments, ffi::RemainingRets, int64_t kernel, int64_t grid,
@@ -31,8 +32,10 @@ ffi::Error Launch(CUstream_st* stream, ffi::RemainingArgs arguments, ffi::Remain
   const int status = launch(reinterpret_cast<void*>(kernel), grid, 1, 1, block, 1, 1, shared_bytes, stream,
                             parameters.data(), nullptr);
   if (status == 0) return ffi::Error::Success();
-  return ffi::Error::Internal("jaxq: cuLaunchKernel failed with CUDA error " + std::to_string(status) +
-                              ". Pass engine=\"scan\" to run without the kernel.");
+  const char* name = nullptr;
+  if (const auto name_of = reinterpret_cast<ErrorName>(dlsym(driver, "cuGetErrorName"))) name_of(status, &name);
+  return ffi::Error::Internal("jaxq: cuLaunchKernel failed with CUDA error " + std::to_string(status) + ", " +
+                              (name ? name : "which has no name") + ". Set JAX_PLATFORMS=cpu to run without the GPU.");
 }
 
 }  // namespace

@@ -44,12 +44,24 @@ JAXQ_INLINE void store(T* array, i64 offset, T value) { array[offset] = value; }
 template <class T>
 struct Table {
   T* first;
+  bool only_added_to;  // known at compile time, once all is inlined
 };
 
 template <class T>
-JAXQ_INLINE T load(Table<T> table, i64 offset) { return table.first[offset * kWarp]; }
+JAXQ_INLINE void add_to(T* entry, T amount) { *entry += amount; }
+
+// For the speed alone: the memory does the adding, so the thread does not wait for the old value.
+JAXQ_INLINE void add_to(f64* entry, f64 amount) { atomicAdd(entry, amount); }
+JAXQ_INLINE void add_to(i64* entry, i64 amount) { atomicAdd(reinterpret_cast<u64*>(entry), u64(amount)); }
+
+// An entry that is only added to reads as −0, which changes no sum. What is then stored is the amount to add.
+template <class T>
+JAXQ_INLINE T load(Table<T> table, i64 offset) { return table.only_added_to ? T(-0.0) : table.first[offset * kWarp]; }
 
 template <class T>
-JAXQ_INLINE void store(Table<T> table, i64 offset, T value) { table.first[offset * kWarp] = value; }
+JAXQ_INLINE void store(Table<T> table, i64 offset, T value) {
+  if (table.only_added_to) return add_to(&table.first[offset * kWarp], value);
+  table.first[offset * kWarp] = value;
+}
 
 }  // namespace jaxq
