@@ -6,6 +6,7 @@ from dataclasses import replace
 import xarray as xr
 
 from ..common.jax_settings import standard_promotion
+from ..engines.choice import AUTO_SCAN
 from ..problems.checks import whole
 from ..problems.log import Log
 from ..recorders.iterates import TailAverage, TailSum
@@ -48,7 +49,7 @@ def extend(
     (5000, 2500, 3)
     """
     contents = contents_of(result, "extend")
-    old, engine = with_code(contents.study, functions), "scan" if result.engine == "scan" else "auto"
+    old, engine = with_code(contents.study, functions), AUTO_SCAN if result.engine == "scan" else "auto"
     if steps is None and runs is None:
         raise ValueError("Say how far to extend: steps=, runs= or both, each as the new total.")
     study = usable_precision(with_burn_in(grown(old, steps, runs), burn_in))

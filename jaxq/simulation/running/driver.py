@@ -15,6 +15,7 @@ from tqdm import tqdm
 from ...common.machine import RECORD_LESS, require_memory, usable_cores
 from ...common.messages import Worded, counted
 from ...engines.engine import Engine
+from ...engines.gpu_gain import DEVICE_SHARE
 from ...stepsizes.table import Fault
 from ..records.readings import Reader, one_run, reading_shape
 from ..records.windows import Steps
@@ -30,7 +31,6 @@ FEWEST_PAUSES, FEWEST_STOPS, MOST_STOPS, TRAIL_BYTES = 64, 32, 256, 2**22
 CPU_WAVE_BYTES = 2**25  # small enough to stay in the last cache
 RUNS_A_CORE = 512  # more gain the fused engine nothing, and a wave is copied on its way in and out
 REDUCED_WAVE_BYTES = 2**28
-DEVICE_SHARE = 0.25
 FEWEST_RUNS = 8  # for each device, while memory allows: cores and lanes need several
 FEWEST_RUNS_BYTES = 2**30
 

@@ -15,7 +15,7 @@ from ...common.messages import Message, Worded, in_python, some, warn
 from ...core.packing import RuleState, estimate_of
 from ...core.rule import PlainUpdate
 from ...core.transition import Transition
-from ...engines.choice import choose_engine
+from ...engines.choice import AUTO_SCAN, choose_engine
 from ...engines.engine import Engine
 from ...problems.checks import pair_name
 from ..records.readings import gave_nan
@@ -60,7 +60,7 @@ def finish(
 ) -> tuple[Work, Engine]:
     """Choose an engine of this name, and drive it to the end."""
     if name == "auto" and stored_engine(path) == "scan":  # carry on as it began, so as to end on the same bits
-        name = "scan"
+        name = AUTO_SCAN
     engine = choose_engine(study.task, name)
     size = wave_size(study, engine)
     with (
