@@ -21,6 +21,7 @@ subtrees:
       - file: docs/comparing
       - file: docs/choosing
       - file: docs/long-runs
+      - file: docs/gpu
       - file: docs/command-line
   - caption: Theory and evidence
     entries:

@@ -19,6 +19,7 @@ jobs:
         include:
           - { os: ubuntu-latest, python: "3.11", make: lint test-all docs }
           - { os: ubuntu-latest, python: "3.12", make: test-core NVRTC=12 }
+          - { os: ubuntu-latest, python: "3.12", make: test-cuda }
           - { os: ubuntu-latest, python: "3.11", make: test-floors }
           - { os: ubuntu-latest, python: "3.12", make: test-clang }
           - { os: ubuntu-24.04-arm, python: "3.12", make: test-core }
