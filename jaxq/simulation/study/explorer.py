@@ -16,7 +16,7 @@ from jaxtyping import PyTree
 from numpy.typing import NDArray
 
 from ... import behaviours
-from ...common.jax_settings import in_float64
+from ...common.jax_settings import in_float64, on_the_host
 from ...common.messages import in_python
 from ...core.behaviour import Agent, Behaviour, Situation, as_given
 from ...core.indexing import take
@@ -96,6 +96,7 @@ class Explorer(Part):
 
     @cached_property
     @in_float64()
+    @on_the_host()
     def variants(self) -> NDArray[np.float64]:
         """The values of its parameters that it is tried with. Any schedules take their first and their last."""
         params = self.learner.params
