@@ -117,12 +117,13 @@ $(VENV)/.docs: $(VENV)/.pinned requirements/docs.txt
 	$(RUN) -m uv pip install --quiet --python $(RUN) -r requirements/docs.txt
 	touch $@
 
-# Apart from the other packages, so that the other tests do not meet JAX's plug-in.
-CU = $(if $(filter 12,$(NVRTC)),-cu12)
+# Apart from the other packages, so that the other tests do not meet JAX's plug-in. It loads the NVRTC beside it.
+STAND_IN_12 = nvidia-cuda-nvcc-cu12 nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12
+STAND_IN_13 = nvidia-cuda-nvcc nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-nvvm
 $(VENV)/.stand-in: $(VENV)/.pinned requirements/cuda$(NVRTC).txt
 	rm -rf $(VENV)/stand-in
 	$(RUN) -m uv pip install --quiet --python $(RUN) --no-deps --target $(VENV)/stand-in --constraint requirements/cuda$(NVRTC).txt \
-		jax-cuda$(NVRTC)-pjrt jax-cuda$(NVRTC)-plugin nvidia-cuda-nvcc$(CU) nvidia-cuda-runtime$(CU) nvidia-cuda-nvdisasm==$(NVDISASM_VERSION)
+		jax-cuda$(NVRTC)-pjrt jax-cuda$(NVRTC)-plugin $(STAND_IN_$(NVRTC)) nvidia-cuda-nvdisasm==$(NVDISASM_VERSION)
 	touch $@
 
 $(VENV)/.built: $(VENV)/.pinned pyproject.toml CMakeLists.txt $(wildcard jaxq/engines/native/*)

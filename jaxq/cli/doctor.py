@@ -15,7 +15,7 @@ import typer
 
 import jaxq
 
-PACKAGES = re.compile(r"jax(lib|[-_].*plugin)?|chex|optax|numpy|scipy|pandas|xarray|typer|cuda[-_]core|.*nvrtc.*")
+PACKAGES = re.compile(r"jax(lib|[-_].*plugin)?|chex|optax|numpy|scipy|pandas|xarray|typer|cuda.(core|bind.*)|.*nvrtc.*")
 VARIABLES = ("JAX_", "XLA_", "JAXQ_", "PJRT_NPROC", "LOKY_MAX_CPU_COUNT", "CXX", "CUDA_VISIBLE_DEVICES")
 TOLERANCE = 1e-9
 LABEL_WIDTH = 24

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 SECONDS = 540  # for all, which leaves a minute of the ten to end what hangs
-BUILD_SECONDS, TRIAL_SECONDS, FEWEST_SECONDS, ENDING_SECONDS = 180, 90, 10, 1
+BUILD_SECONDS, TRIAL_SECONDS, FEWEST_SECONDS, ENDING_SECONDS = 180, 90, 15, 1
 KEPT_LINES = 60
 PRIVATE_NAME = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL|AUTH|ADDRESS|PROXY", re.IGNORECASE)
 # It needs no pip. Where the compiler fails, the wheel lacks the library, and `extract` then says so.

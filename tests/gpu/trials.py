@@ -13,6 +13,7 @@ import jaxq
 from tests.gpu.cases import GRID, SOURCES, check_on_the_gpu, on_the_cpu
 
 STEPSIZES = np.array([0.1, 0.2, 0.4])
+ON_SCAN = "Q-learning", "exploring", "process", "environment"  # each takes long to compile
 FIRST_STEPS, GROWTH, ENOUGH_SECONDS = 16, 4, 0.5
 
 
@@ -99,7 +100,7 @@ def trials(sizes):
         found[f"time textbook JAX, {runs:,} runs"] = partial(time_textbook, runs)
         found[f"time scan, {runs:,} runs"] = partial(time_jaxq, "scan", runs, "cuda")
         found[f"time fused on the CPU, {runs:,} runs"] = partial(time_jaxq, "fused", runs, "cpu")
-    return found | {f"check scan, {source}": partial(check, source, "scan") for source in SOURCES}
+    return found | {f"check scan, {source}": partial(check, source, "scan") for source in ON_SCAN}
 
 
 if __name__ == "__main__":

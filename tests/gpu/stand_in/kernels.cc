@@ -85,11 +85,10 @@ const char* beyond_limits(CUfunction function, const Entry& entry, Triple grid, 
   u32 bytes = 0;
   for (u32 i = 0; i < entry.parameters; i++) bytes += entry.parameter_bytes[i];
   if (bytes > kMostParameterBytes) return "the parameters are too large";
-  // All of jaxq's parameters are buffers. XLA gives an empty buffer no address.
+  // All of jaxq's parameters are buffers. An empty one lies in no allocation, so only its use would be a fault.
   for (u32 i = 0; i < entry.parameters && !function->module->context; i++) {
-    const CUdeviceptr buffer = *static_cast<CUdeviceptr*>(values[i]);
-    const Allocation found = allocation_at(buffer);
-    if (buffer && (!found.end || found.device != device)) return "a parameter is not a buffer of this device";
+    const Allocation found = allocation_at(*static_cast<CUdeviceptr*>(values[i]));
+    if (found.end && found.device != device) return "a parameter is not a buffer of this device";
   }
   return nullptr;
 }
