@@ -33,7 +33,7 @@ class OutcomeTables:
         """The tables, at the places that are `present`, and the outcome of each row. No draw is made at the others."""
         cursors = np.full(len(present), 31, np.uint32)
         cursors[present] = tables.cursor
-        first_slots, shifts = (cursors >> 5).astype(np.int64), cursors & 31
+        first_slots, shifts = (cursors >> 5).astype(np.int64), (cursors & 31).astype(np.uint32)
         least = int(shifts.min())
         width = 2 ** (32 - least)
         if is_even := width * len(present) <= max(FEW_SLOTS, 1.5 * len(tables.item)):

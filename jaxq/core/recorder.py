@@ -87,7 +87,7 @@ class Recorder:
     memory: str | None = None  # names what it keeps; recorders that keep the same thing share it
     extras: Extras = ()  # those of a transition that `update` reads
     elementwise = False  # whether all but `update` also take NumPy arrays of many runs, and need no compiling
-    reads_writes = True
+    reads_writes = True  # whether `update` does; finding them takes time
     blank_note: ArrayLike | None = None  # see `update_with_note`
 
     @classmethod

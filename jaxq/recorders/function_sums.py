@@ -57,10 +57,8 @@ class SupErrorSum(FunctionSum):
     blank_note = np.float64(UNKNOWN)
 
     def errors(self, learner: RuleState, variant: ArrayLike, place: tuple[Array, ...] = ()) -> Array:
-        estimate, target = (
-            self.estimate(learner),
-            self.target[0] if len(self.target) == 1 else take(self.target, variant),
-        )
+        estimate = self.estimate(learner)
+        target = self.target[0] if len(self.target) == 1 else take(self.target, variant)
         if place:
             estimate, target = take(estimate, place), take(target, place)
         return jnp.where(jnp.isnan(target), 0, jnp.abs(estimate - target))
@@ -69,7 +67,7 @@ class SupErrorSum(FunctionSum):
         return self.errors(learner, variant).max()
 
     def update_with_note(self, memory: Array, note: Array, change: Change) -> tuple[Array, Array]:
-        """The note is the largest error. A step moves few entries, so the table is searched only when that one falls."""
+        """The note is the largest error. A step moves few entries, so the table is searched only when that falls."""
         if self.target[0].size <= FEW_ENTRIES or not all(write.place for write in change.writes):
             return self.update(memory, change), note
         largest = term = rarely(note == UNKNOWN, self.term(change.before, change.variant), note)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from scipy import special
 
 from jaxq.engines.compiler.elementwise import FUNCTIONS
 from tests.engines.harness import final_state
@@ -115,11 +116,15 @@ def test_inexact_operations_are_close(dtype, tolerance):
 def errors_in_last_places(columns, count):
     rng = np.random.default_rng(0)
     near_zero = rng.choice([-1, 1], count) * np.exp(rng.uniform(-40, 0, count))
+    beside_a_zero = np.pi / 2 * rng.integers(-600_000, 600_000, count // 10)
+    angles = np.append(rng.choice([-1, 1], count) * np.exp(rng.uniform(-2, 20, count)), beside_a_zero)
     arguments = {
         "exp": np.append(rng.uniform(-707, 709.7, count), near_zero),
         "log": np.append(np.exp(rng.uniform(-700, 700, count)), rng.uniform(0.5, 2, count)),
         "log1p": np.append(rng.uniform(-1, 3, count), near_zero),
         "tanh": np.append(rng.uniform(-3, 3, count), near_zero),
+        "sin": np.concatenate([angles, near_zero]),
+        "cos": np.concatenate([angles, near_zero]),
     }
     found = compiled_values(lambda xs: {f: getattr(jnp, f)(x) for f, x in xs.items()}, arguments, columns=columns)
     exact = {name: getattr(np, name)(x.astype(np.longdouble)) for name, x in arguments.items()}
@@ -128,7 +133,15 @@ def errors_in_last_places(columns, count):
 
 @pytest.mark.slow
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has functions of its own")
-@pytest.mark.parametrize("lanes", [2, 4])
+@pytest.mark.parametrize("lanes", [1, 3, 8])
 def test_the_written_out_functions_are_within_three_units_in_the_last_place(lanes):
     errors = errors_in_last_places(lanes, 20_000)
     assert all(error <= 3 for error in errors.values()), errors
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU has functions of its own")
+def test_the_inverse_error_function_is_accurate_out_to_the_last_number_below_one():
+    rng = np.random.default_rng(0)
+    tail = 1 - np.append(np.exp(rng.uniform(-36, 0, 5000)), 2.0**-53)
+    x = np.concatenate([rng.uniform(-1, 1, 5000), tail, -tail, np.exp(rng.uniform(-600, 0, 1000))])
+    np.testing.assert_allclose(compiled_values(lax.erf_inv, x), special.erfinv(x), rtol=3e-15, equal_nan=False)

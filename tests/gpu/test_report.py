@@ -36,7 +36,11 @@ def test_all_of_it_passes_with_few_packages(tmp_path):
     lacking = "h5netcdf", "gymnasium", "ipykernel", "numba", "rlax", "openpyxl"
     limits = "--seconds", "3000", "--trial-seconds", "300"  # the stand-in is far slower than a card
     status, verdicts, text = run_report(tmp_path, "--runs", "40", *limits, lacking=lacking)
-    assert (status, set(verdicts.values()), len(verdicts)) == (0, {"passed"}, 2 + len(SOURCES) + len(trials.ON_SCAN) + 4), text
+    assert (status, set(verdicts.values()), len(verdicts)) == (
+        0,
+        {"passed"},
+        2 + len(SOURCES) + len(trials.ON_SCAN) + 4,
+    ), text
     assert len(re.findall(r"^\| time .*Stand-in H100: [\d.,]+ million", text, re.MULTILINE)) == 3
 
 

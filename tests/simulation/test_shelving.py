@@ -45,7 +45,8 @@ def test_the_state_stays_in_memory_if_the_disk_will_not_do(lacking, monkeypatch,
         monkeypatch.setattr(shelving, "DISK_SHARE", 0)
     else:
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    assert not is_shelved(result := simulate())
+    result = simulate()
+    assert not is_shelved(result)
     assert_same_bits(result, expected)
 
 

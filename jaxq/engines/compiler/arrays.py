@@ -103,8 +103,8 @@ class Array:
 
     def stores(self, patches: Sequence[Patch]) -> list[Store]:
         return [
-            Store(counters, flat_offset(self.graph, place, self.shape), value, valid, *manner)
-            for place, value, valid, counters, *manner in patches
+            Store(counters, flat_offset(self.graph, place, self.shape), value, valid, combine, rare, window)
+            for place, value, valid, counters, combine, rare, window in patches
         ]
 
     def filling(self, index: Index) -> Store:
