@@ -268,8 +268,8 @@ def step(
         carry, t = with_slices_in_range(
             partial(one_step, carry, stepsize, settings, row=rows[0], clock=clock, number=number)
         )
-    changes = carry._asdict()
-    state = replace(state, held=changes.pop("learner"), **changes)
+    kept = {name: getattr(carry, name) for name in ("position", "visits", "memories", "walker", "episode")}
+    state = replace(state, held=carry.learner, **kept)
     return restarted_where_due(counted_on(state), number), as_shown(t)
 
 

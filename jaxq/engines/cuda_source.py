@@ -11,7 +11,7 @@ from .compiler.graph import Unsupported
 from .compiler.plug import Plug
 from .compiler.table_uses import Use
 from .engine import Task
-from .plugs import plugs_for, table_shapes
+from .plugs import in_plug, plugs_for, table_shapes
 
 WARP = 32  # one to a block, so that a few thousand threads still spread over every multiprocessor
 MOST_SCRATCH_BYTES = 2**14  # for each thread; the driver sets that much aside for every thread that the GPU can hold
@@ -80,7 +80,7 @@ def tables_in_shared(task: Task, plug: Plug, card: Card, blocks: int) -> tuple[l
     The next step waits for the learner's tables, so they go there if they fit at all. No step waits for a recorder's,
     such as the averages, so those go there only if no block is then left waiting for room.
     """
-    carry = task.first._replace(position=None)
+    carry = in_plug(task, task.first)
     marked = jax.tree.map(lambda _: False, carry)._replace(memories=jax.tree.map(lambda _: True, carry.memories))
     can_wait = [mark or use is Use.ADDED_TO for mark, use in zip(jax.tree.leaves(marked), plug.uses, strict=True)]
     sizes = [WARP * table.size * table.dtype.itemsize for table in table_shapes(task)]

@@ -37,10 +37,7 @@ def ends_of(x: Node, parts: list[Interval]) -> list[float]:
     if x.op == "convert":
         return [number(np.array(end, x.args[0].dtype)) for end in parts[0]]
     if x.op in OPERATIONS and (x.op != "div" or not parts[1][0] <= 0 <= parts[1][1]):
-        ends = [OPERATIONS[x.op](number(a), number(b)) for a, b in itertools.product(*parts)]
-        # A GPU may add a product without rounding it first.
-        slack = 4 * np.finfo(x.dtype).eps * np.abs(parts).max() if x.op in ("add", "sub") else 0
-        return [number(end + side * slack) for end in ends for side in (-1, 1)]
+        return [OPERATIONS[x.op](number(a), number(b)) for a, b in itertools.product(*parts)]
     if x.op != "select":
         return list(ANYWHERE)
     (condition, yes, no), (low, high) = x.args, parts[2]
