@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import xarray as xr
 
 import jaxq
@@ -14,6 +15,11 @@ import jaxq
 ENGINES = ["scan", "fused"]
 EVERYTHING = ("last", "tail_average", "partial_sum")
 ROOT = Path(__file__).parent.parent
+
+
+def all_but(names, *quick):
+    """For `parametrize`, with the others marked thorough."""
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.thorough) for name in names]
 
 
 def awkward_mdp(seed, n_states=5, n_actions=3, episodic=True, gamma=0.9):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxq
-from tests.support import run_python
+from tests.support import all_but, run_python
 
 
 def test_solve_takes_a_name_an_id_or_a_file(command):
@@ -128,7 +128,9 @@ def stored_result(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("result", ["last", "sum", "reduced", "replay", "td0", "linear", "own"])
+@pytest.mark.parametrize(
+    "result", all_but(["last", "sum", "reduced", "replay", "td0", "linear", "own"], "reduced", "replay", "own")
+)
 def test_any_result_is_drawn_or_refused_in_one_line(command, monkeypatch, result):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())  # the slow part
     stored_result(result).save("r.nc")

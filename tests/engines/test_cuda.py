@@ -8,7 +8,8 @@ from jaxq.engines.compiler.graph import Unsupported
 from tests.engines import harness
 from tests.engines.emulation import H100, built_for, kernels_of
 from tests.engines.random_rules import random_rule
-from tests.gpu.cases import CASES, GRID, LAKE, SMALL, all_but, simulation
+from tests.gpu.cases import CASES, GRID, LAKE, SMALL, simulation
+from tests.support import all_but
 
 
 @pytest.mark.slow

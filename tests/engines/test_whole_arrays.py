@@ -23,8 +23,8 @@ ROW_UPDATES = {
     "two rows": lambda x, t: x.at[t.state].add(1).at[t.next_state].multiply(x[t.state] / 9),
     "two scatters": lambda x, t: x.at[t.state, PLACES].add(x[0] / 9).at[t.state, PLACES + 1].add(x[1] / 9),
     "a scatter that reads the last": lambda x, t: (y := x.at[0, PLACES].add(0.1)).at[0, PLACES[::-1]].add(y[0] / 9),
-    "every entry in order": lambda x, t: x.at[np.indices(x.shape)[0], np.indices(x.shape)[1]].add(x[::-1] / 9),
-    "every entry across": lambda x, t: x.at[np.indices(x.shape)[0].T, np.indices(x.shape)[1].T].set(x.reshape(20, 6)),
+    "every entry in order": lambda x, t: x.at[jnp.indices(x.shape, sparse=True)].add(x[::-1] / 9),
+    "every entry across": lambda x, t: x.at[jnp.indices((20, 6), sparse=True)[::-1]].set(x.reshape(20, 6)),
     "a trace": lambda x, t: (0.9 * x).at[t.state, t.action].set(1),
 }
 
@@ -33,9 +33,10 @@ ROW_UPDATES = {
 @pytest.mark.parametrize("columns", [1, 3])
 def test_writes_to_rows_read_the_old_table(columns):
     def update(tables, t, alpha):
-        return {name: how(tables[name], t) for name, how in ROW_UPDATES.items()}
+        new = {name: how(tables[name], t) for name, how in ROW_UPDATES.items()}
+        return new | {"a reader": tables["a reader"] + new["itself"][t.next_state].sum()}
 
-    assert_engines_agree(update, dict.fromkeys(ROW_UPDATES, WIDE), columns, steps=12)
+    assert_engines_agree(update, dict.fromkeys([*ROW_UPDATES, "a reader"], WIDE), columns, steps=12)
 
 
 @pytest.mark.slow

@@ -79,8 +79,3 @@ def check_on_the_gpu(call, engine, tolerance=1e-9):
     found, expected = call(engine), on_the_cpu(call)
     assert (found.engine, jax.devices("cuda")[0].device_kind in found.device, expected.device) == (engine, True, "cpu")
     assert_close(found, expected, tolerance)
-
-
-def all_but(names, *quick):
-    """For `parametrize`, with the others marked thorough."""
-    return [name if name in quick else pytest.param(name, marks=pytest.mark.thorough) for name in names]

@@ -6,7 +6,8 @@ import pytest
 from jax.experimental import topologies
 
 from tests.engines.emulation import compiled_for, kernels_of
-from tests.gpu.cases import GRID, SOURCES, all_but, simulation
+from tests.gpu.cases import GRID, SOURCES, simulation
+from tests.support import all_but
 
 pytestmark = [pytest.mark.stand_in, pytest.mark.slow]  # for JAX's plug-in, which asks the driver nothing here
 H100 = """

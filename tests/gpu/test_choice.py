@@ -6,7 +6,8 @@ from jax import lax
 
 import jaxq
 from tests.engines.emulation import engine_of, forget_checks_and_warnings, pretend_the_card_has, trust_kernels
-from tests.gpu.cases import GRID, SOURCES, all_but, on_the_cpu, simulation
+from tests.gpu.cases import GRID, SOURCES, on_the_cpu, simulation
+from tests.support import all_but
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 LONG = 10**8

@@ -9,8 +9,8 @@ from tests.engines import test_loops, test_sanitizers
 from tests.engines.emulation import keep_scan_on_the_cpu, pretend_the_card_has, trust_kernels
 from tests.engines.harness import assert_engines_agree
 from tests.engines.random_rules import random_rule
-from tests.gpu.cases import CASES, LAKE, SMALL, SOURCES, all_but, check_on_the_gpu, simulation
-from tests.support import EVERYTHING
+from tests.gpu.cases import CASES, LAKE, SMALL, SOURCES, check_on_the_gpu, simulation
+from tests.support import EVERYTHING, all_but
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 

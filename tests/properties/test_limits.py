@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jaxq
+from tests.support import all_but
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*will go unseen")]
 
@@ -55,9 +56,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("kind", "study"), CASES)
-def test_a_long_run_ends_near_the_limit(kind, study):
-    rng = np.random.default_rng(CASES.index((kind, study)))
+@pytest.mark.parametrize("case", all_but(CASES, *CASES[1::2]), ids="-".join)
+def test_a_long_run_ends_near_the_limit(case):
+    (kind, study), rng = case, np.random.default_rng(CASES.index(case))
     mdp, rule, options = random_mdp(rng), random_rule(rng, kind), STUDIES[study](rng)
     steps = STEPS // 8 if study == "a sweep" else STEPS
     result = jaxq.simulate(mdp, ALPHAS, steps, RUNS, rule=rule, q0=rng.normal() + 2, **options)

@@ -13,7 +13,7 @@ import pytest
 import jaxq
 from jaxq.simulation.study.fingerprints import Fingerprint
 from jaxq.stepsizes import by_visits
-from tests.support import assert_same_bits
+from tests.support import all_but, assert_same_bits
 
 LINE = jaxq.envs.gridworld_1x3()
 FEATURES = jaxq.envs.random_features(LINE, 3)
@@ -51,7 +51,7 @@ CHANGES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", CHANGES)
+@pytest.mark.parametrize("case", all_but(CHANGES, "a constant in the rule"))
 def test_a_changed_constant_is_refused_and_the_same_code_is_accepted(case, tmp_path):
     argument, same, changed = CHANGES[case]
 

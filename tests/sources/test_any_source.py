@@ -12,12 +12,9 @@ import xarray as xr
 import jaxq
 from tests.beyond_tables import STUDIES, code_of, simulate
 from tests.interrupting import interrupted_at
-from tests.support import assert_close, assert_same_bits
+from tests.support import all_but, assert_close, assert_same_bits
 
-each_study = pytest.mark.parametrize(
-    "name",
-    [name if name in ("process", "tiles") else pytest.param(name, marks=pytest.mark.thorough) for name in STUDIES],
-)
+each_study = pytest.mark.parametrize("name", all_but(STUDIES, "process", "tiles"))
 USUAL = {"burn_in": 0, "at": [0, 1, 2, 3, 60], "record": ["last", "tail_average", "partial_sum"], "engine": "fused"}
 
 

@@ -66,6 +66,7 @@ def soft_expected_sarsa(q, t, alpha):
     return q.at[t.state, t.action].add(alpha * (t.reward + t.discount * following - q[t.state, t.action]))
 
 
+@pytest.mark.slow
 def test_the_known_values_of_a_learner_that_acts_by_its_softmax():
     found = constants(TWO, behaviours.softmax(2), rule=jaxq.Rule(lambda q: q, soft_expected_sarsa))
     assert_near(found[0], [8.989947, 12.166210, 4.084189, 4.530957], 1e-6)
@@ -73,6 +74,7 @@ def test_the_known_values_of_a_learner_that_acts_by_its_softmax():
     assert_near(found[2], [61.689024, 1.586369, 10.328839, 7.623574], 1e-6)
 
 
+@pytest.mark.slow
 def test_the_known_values_of_a_trace_and_that_none_gives_td0():
     rule = rules.sarsa_lambda(PHI[:, None], lam=0.5)
     assert_near(constants(THREE, rule=rule), [1.444537, -1.987186, -0.032284, 3.523361, 31.47806, 54.70158], 1e-6)
