@@ -222,6 +222,8 @@ class EmulatedArm:
     def stand_in(self, monkeypatch):
         leave_uncompiled(monkeypatch, cpu.advance)
         monkeypatch.setattr(q_learning_plug, "wheel_plug", lambda name: BUILT_IN)
+        monkeypatch.setattr(q_learning_plug, "most_lanes", lambda: 4)
+        monkeypatch.setattr(cpu, "target_macros", lambda command: "")
         monkeypatch.setattr(cpu, "call_in_place", self.advance)
         monkeypatch.setattr(cpu, "plug_address", self.plug_address)
 
