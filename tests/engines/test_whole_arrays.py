@@ -71,6 +71,17 @@ def test_indices_that_are_made_from_floats_stay_inside(columns):
 
 
 @pytest.mark.slow
+def test_arithmetic_is_split_from_a_loop_that_holds_another():
+    centres = np.random.default_rng(1).normal(size=(30, 20))
+
+    def update(x, t, alpha):
+        weights = ((WIDE[1] * t.reward + 1) * WIDE[1] - 2) * (WIDE[1] + t.reward) * t.reward + WIDE[1]
+        return 0.9 * x + alpha * weights + alpha * jnp.argmin((centres - t.reward) ** 2, axis=0)
+
+    assert_engines_agree(update, WIDE[0], steps=5)
+
+
+@pytest.mark.slow
 def test_eight_stepsizes_in_a_vector_and_one_more():
     options = {"rule": jaxq.rules.soft_q(), "burn_in": 0, "stepsizes": np.arange(1, 10) / 10, "steps": 200, "runs": 5}
     assert_close(*(jaxq.simulate(awkward_mdp(0), engine=engine, **options) for engine in ("fused", "scan")))

@@ -188,7 +188,7 @@ class Writer:
     def new_array(self, like: Node, size: int) -> str:
         self.scratch_bytes += size * 8
         lasting, name = "JAXQ_LARGE " * (size > UNROLL and self.scratch_bytes > STACK_BYTES), self.unused_name()
-        self.line(f"{lasting}{type_of(like.dtype, like.varying)} {name}[{size}];")
+        self.line(f"JAXQ_ARRAY {lasting}{type_of(like.dtype, like.varying)} {name}[{size}];")
         return name
 
     def scratch(self, node: Node) -> None:

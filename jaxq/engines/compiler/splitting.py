@@ -13,7 +13,8 @@ def worth_a_loop_of_their_own(loop: Loop, nodes: list[Node]) -> list[Node]:
     regular = {counter}
     for node in nodes:
         inner = [arg for arg in node.args if counter in arg.loops]
-        if inner and regular.issuperset(inner) and not node.varying and all_in_order(counter, [node]):
+        is_once_a_round = node.loops - node.rounds == {counter}  # and not in a sum or a search within it
+        if is_once_a_round and regular.issuperset(inner) and not node.varying and all_in_order(counter, [node]):
             regular.add(node)
     others = [node for node in nodes if node not in regular and counter in node.loops]
     if not others and all(follows(store.offset, counter) and not array.varying for array, store in loop.stores):

@@ -57,7 +57,7 @@ template <int kRuns>
 static void learn_tile(const Job& job, const Tile& tile, int row) {
   static_assert(kAhead % (kSpareBlocks + 1) == 0, "fill_bits would write past the end");
   const u32 seed_low = job.clock.seed, seed_high = job.clock.seed >> 32;
-  Ahead ahead[kRuns];
+  JAXQ_ARRAY Ahead ahead[kRuns];
   for (int first = 0; first < tile.count; first += kAhead) {
     const i64 step = tile.step + first;
     for (int w = 0; w < kRuns; w++) {

@@ -24,6 +24,7 @@ using flag = bool;
 #define JAXQ_SHORT JAXQ_LOOP
 #define JAXQ_FEW _Pragma("unroll")  // so that its array stays in registers
 #define JAXQ_ROUNDS _Pragma("unroll 1")
+#define JAXQ_ARRAY
 #define JAXQ_LARGE
 #define JAXQ_IN_MEMORY(array)
 #else
@@ -37,6 +38,7 @@ using flag = bool;
 #define JAXQ_SHORT _Pragma("GCC unroll 4")  // so that the loop around it can run in vector lanes
 #define JAXQ_FEW JAXQ_APART
 #define JAXQ_ROUNDS
+#define JAXQ_ARRAY alignas(64)  // GCC 12 can read a row by aligned loads, and forget to align its array
 #define JAXQ_LARGE static thread_local
 #define JAXQ_IN_MEMORY(array) asm("" : "+m"(array))  // loading an entry costs less than taking it out of a vector
 #endif
