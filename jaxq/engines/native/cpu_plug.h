@@ -10,6 +10,26 @@
 
 namespace jaxq {
 
+// One table of some runs. A small one is worked on in a copy, since it shares its cache line with another thread's runs.
+template <class T, i64 kSize, int kRuns>
+struct Borrowed {
+  static constexpr bool kIsSmall = kSize * sizeof(T) < 64;
+  JAXQ_ARRAY T copy[kRuns][kIsSmall && kSize ? kSize : 1];
+  T* first;
+  i64 stride;
+
+  [[gnu::always_inline]] Borrowed(T* table, i64 groups) : first(table), stride(groups * kSize) {
+    asm("" : "+r"(first));  // keeps it in one piece, so that one register serves all the runs
+    for (int w = 0; w < kRuns && kIsSmall; w++) JAXQ_COPY(copy[w], first + w * stride, kSize * sizeof(T));
+  }
+
+  [[gnu::always_inline]] T* of_run(int w) { return kIsSmall ? copy[w] : first + w * stride; }
+
+  [[gnu::always_inline]] ~Borrowed() {
+    for (int w = 0; w < kRuns && kIsSmall; w++) JAXQ_COPY(first + w * stride, copy[w], kSize * sizeof(T));
+  }
+};
+
 // Takes `count` steps from step `first` of the tile, at one group of stepsizes.
 template <int kRuns>
 JAXQ_INLINE void learn_steps(const Job& job, const Tile& tile, int row, u32 group, int first, int count, const Ahead* ahead) {
@@ -22,17 +42,15 @@ JAXQ_INLINE void learn_steps(const Job& job, const Tile& tile, int row, u32 grou
     common.settings[i] = load(reinterpret_cast<const f64s*>(job.settings), i64{i} * JAXQ_GROUPS + group);
 
   const u64 learner = (tile.run + row) * JAXQ_GROUPS + group;
-  // The runs' tables lie at known distances, so one register serves them all. The empty asm keeps it in one piece.
-#define JAXQ_SET(k, type, size)                                         \
-  common.table##k = static_cast<type*>(job.tables[k]) + learner * size; \
-  asm("" : "+r"(common.table##k));
+#define JAXQ_SET(k, type, size) \
+  Borrowed<type, size, kRuns> table##k(static_cast<type*>(job.tables[k]) + learner * size, JAXQ_GROUPS);
   JAXQ_TABLES(JAXQ_SET)
 #undef JAXQ_SET
   u32 runs[kRuns];
 #pragma GCC unroll 8
   for (int w = 0; w < kRuns; w++) {
     inputs[w] = common, runs[w] = job.runs[tile.run + row + w];
-#define JAXQ_SET(k, type, size) inputs[w].table##k += i64{w} * JAXQ_GROUPS * size;
+#define JAXQ_SET(k, type, size) inputs[w].table##k = table##k.of_run(w);
     JAXQ_TABLES(JAXQ_SET)
 #undef JAXQ_SET
   }
