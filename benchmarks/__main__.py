@@ -12,7 +12,7 @@ from jaxq.common.machine import usable_cores
 from jaxq.engines.cpu_build import compiler_command
 
 from .costs import COSTS
-from .figures import DIVISOR, FIGURES
+from .figures import FIGURES
 from .measuring import Budget, Cells, Disagreement
 from .memory import MEMORY
 from .page import block, table
@@ -49,7 +49,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=choices, metavar="NAME", help="run only these tables or rows")
     parser.add_argument("--quick", action="store_true", help="little work, to check that everything runs")
     parser.add_argument("--cpu-time", action="store_true", help="find speeds by processor time, for a busy machine")
-    parser.add_argument("--whole-figures", action="store_true", help=f"all steps of make figures, and not 1/{DIVISOR}")
     parser.add_argument("--output", type=Path, default=Path("output"), help="the folder for the tables")
     return parser.parse_args()
 
@@ -84,7 +83,7 @@ def markdown(measured: Measured) -> str:
 def main() -> None:
     arguments = parse_arguments()
     clock = time.process_time if arguments.cpu_time else time.perf_counter
-    budget, failures = Budget(arguments.quick, arguments.whole_figures, clock), []
+    budget, failures = Budget(arguments.quick, clock), []
     measured: Measured = {}
     for title, rows in TABLES.items():
         for name in [name for name in rows if not arguments.only or {title, name} & set(arguments.only)]:

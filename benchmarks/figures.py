@@ -16,9 +16,9 @@ from .measuring import Budget, Cells, Disagreement, Row
 from .page import ROOT
 
 EARLIER, EARLIER_NAME = "d93c653", "jaxq 0.2.0, commit d93c653"
-DIVISOR, QUICK_DIVISOR = 4, 1000  # of the steps
+QUICK_DIVISOR = 1000  # of the steps
 
-# What `make figures` runs, with fewer steps. Both versions have the same experiments and the same budgets.
+# What `make figures` runs, but its steps can be divided. Both versions have the same experiments and the same budgets.
 SCRIPT = """
 import runpy, sys
 from importlib import import_module
@@ -70,7 +70,7 @@ def reproduce(folder: Path, divisor: int) -> tuple[float, pd.DataFrame]:
 
 
 def against_earlier(budget: Budget) -> list[Cells]:
-    divisor = QUICK_DIVISOR if budget.quick else 1 if budget.whole_figures else DIVISOR
+    divisor = QUICK_DIVISOR if budget.quick else 1
     case = "`make figures`" + (f", with 1/{divisor} of its steps" if divisor > 1 else "")
     if not (earlier := built_earlier()):
         return [{"Case": case, "Against": EARLIER_NAME, "Ratio": "not measured: this copy lacks git or that commit"}]

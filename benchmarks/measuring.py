@@ -25,7 +25,6 @@ STANDARD_ERRORS = 5
 @dataclass(frozen=True)
 class Budget:
     quick: bool = False
-    whole_figures: bool = False
     clock: Clock = time.perf_counter
 
     @property
